@@ -1,0 +1,146 @@
+"""Fit-and-count, and the fit to the whole sample that sPlot shares with it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from coffea_tistos.background.yields import Extraction, Yields, flatten
+from coffea_tistos.config.axes import bin_labels, edge_positions
+from coffea_tistos.config.methods import Fit
+from coffea_tistos.errors import InputError
+from coffea_tistos.fill.counts import Counts
+from coffea_tistos.fit.diagnostics import FitResult, diagnose
+from coffea_tistos.fit.likelihood import solve
+from coffea_tistos.fit.stages import Fitter
+from coffea_tistos.stats import Array
+from coffea_tistos.stats.status import Status, raise_to
+
+MAX_SHARE_OF_TWO_BINS = 0.85
+
+
+class WholeSample:
+    """The counts in the fit range, in units of each cell's typical weight, and their joint fit."""
+
+    def __init__(self, counts: Counts, method: Fit) -> None:
+        self.counts = counts
+        start, stop = edge_positions(counts.mass, method.model.range)
+        values, variances = (part[..., start:stop] for part in flatten(counts))
+        squares = variances.sum(axis=(0, 2))
+        # No estimate uses the candidates that have no flag.
+        self.fitted = np.flatnonzero((np.array(counts.cells) != "none") & (squares > 0))
+        if not len(self.fitted):
+            raise InputError(
+                f"the fit range {list(method.model.range)} of {method.variable} holds no "
+                "triggered candidates; check its units"
+            )
+        sums = np.abs(values.sum(axis=(0, 2)))
+        self.units = squares[self.fitted] / np.maximum(sums, np.sqrt(squares))[self.fitted]
+        self.observed = values[:, self.fitted] / self.units[:, None]
+        self.variances = variances[:, self.fitted] / self.units[:, None] ** 2
+        cells = [counts.cells[i] for i in self.fitted]
+        self.fitter = Fitter(method, counts.mass.edges[start : stop + 1], cells)
+        self.layout = self.fitter.layout
+        self.stage = self.fitter.fit_whole(self.observed.sum(axis=0), self.variances.sum(axis=0))
+        expected, (covariance,) = self.stage.evaluate()
+        inverse = self.stage.minima.inverse[0]
+        external = self.stage.likelihood.padded(self.fitter.external(self.layout), 0)
+        self.covariance = covariance + inverse * external @ inverse
+        self.axis_label = method.model.label or counts.mass.label
+        (self.result,) = diagnose(
+            self.stage,
+            expected,
+            self.covariance[None],
+            self.units,
+            self.axis_label,
+            [("whole sample", None)],
+        )
+
+    def is_coarse(self) -> bool:
+        """Whether the mass bins are too wide to show the peak's shape."""
+        signal = self.layout.components.index(self.layout.model.signal)
+        shares = self.layout.shapes(self.stage.minima.vectors)[0][0, :, signal]
+        return bool((shares[:, 1:] + shares[:, :-1]).max(axis=1).min() > MAX_SHARE_OF_TWO_BINS)
+
+    def to_yields(
+        self,
+        value: Array,
+        covariance: Array,
+        follows: Array,
+        shares_noise: Array,
+        shape_covariance: Array,
+        status: Array,
+    ) -> dict[str, Yields]:
+        """Each component's yields, from arrays of bins x the yields of a fit's vector.
+
+        `follows` is how they change with the shape parameters that all bins share, and
+        `shares_noise` is their covariance with those parameters at fixed shapes.
+        """
+        identity = np.eye(len(shape_covariance))
+        coupling = np.block([[shape_covariance, identity], [identity, 0 * identity]])
+        factors = np.concatenate([follows, shares_noise], axis=-1)
+        status = raise_to(status, Status.COARSE_MASS_AXIS, self.is_coarse())
+        zeros = np.zeros((len(value), len(self.counts.cells)))
+        empty = Yields.independent(self.counts, zeros, zeros)
+        components, found = self.layout.components, {}
+        for name in sorted(components, key=lambda name: name != self.layout.model.signal):
+            matrix = np.zeros((zeros.shape[1], value.shape[1]))
+            matrix[self.fitted, components.index(name) :: len(components)] = np.diag(self.units)
+            found[name] = replace(
+                empty,
+                value=value @ matrix.T,
+                covariance=matrix @ covariance @ matrix.T,
+                factors=matrix @ factors,
+                coupling=coupling,
+                status=status,
+            )
+        return found
+
+
+def status_of(fit: FitResult) -> int:
+    if not fit.converged:
+        return Status.FIT_FAILED.rank
+    return (Status.POOR_FIT if fit.is_poor else Status.OK).rank
+
+
+def fit_and_count(counts: Counts, method: Fit) -> Extraction:
+    whole = WholeSample(counts, method)
+    fitter, n = whole.fitter, whole.layout.n_yields
+    filled = np.flatnonzero(whole.variances.any(axis=(1, 2)))
+    bins = fitter.fit_bins(whole.stage, whole.observed[filled], whole.variances[filled])
+    expected, own = bins.evaluate()
+    good = bins.minima.converged
+    own = np.where(good[:, None, None], own, 0)
+
+    # The centres of the ties come from all bins together, so every bin's noise reaches the others.
+    precision = bins.likelihood.precision
+    compliance = solve(fitter.stiffness(bins), np.eye(len(precision)))
+    to_centre = compliance * precision
+    centre_covariance = to_centre @ own[:, n:, n:].sum(axis=0) @ to_centre.T
+    centre_covariance += compliance * fitter.external(whole.layout) @ compliance.T
+    follows = fitter.response(bins)
+    shared = follows[:, n:] @ centre_covariance @ follows[:, n:].swapaxes(1, 2)
+    total = own.copy()
+    total[:, n:, n:] += shared
+
+    labels = [[f"{axis.name} {label}" for label in bin_labels(axis)] for axis in counts.axes]
+    indices = list(np.ndindex(*map(len, counts.axes)))
+    places = [
+        (", ".join(own[i] for own, i in zip(labels, indices[row], strict=True)) or "all", indices[row])
+        for row in filled
+    ]
+    fits = diagnose(bins, expected, total, whole.units, whole.axis_label, places)
+
+    def in_all_bins(part: Array, keep: Array = good) -> Array:
+        padded = np.zeros((len(indices), *part.shape[1:]), part.dtype)
+        padded[filled[keep]] = part[keep]
+        return padded
+
+    yields = whole.to_yields(
+        in_all_bins(bins.minima.vectors[:, :n]),
+        in_all_bins(own[:, :n, :n]),
+        in_all_bins(follows[:, :n]),
+        in_all_bins(own[:, :n, n:] @ to_centre.T),
+        centre_covariance,
+        in_all_bins(np.array([status_of(fit) for fit in fits]), np.ones_like(good)),
+    )
+    return Extraction(yields, [whole.result, *fits])

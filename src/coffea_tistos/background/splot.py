@@ -1,0 +1,122 @@
+"""sPlot (Pivk and Le Diberder, arXiv:physics/0402083) on histograms, and a test of its premise."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from coffea_tistos.background.fitting import WholeSample, status_of
+from coffea_tistos.background.yields import Extraction, SWeights
+from coffea_tistos.config.methods import Fit
+from coffea_tistos.fill.counts import Counts
+from coffea_tistos.stats import Array
+from coffea_tistos.stats.status import Status, raise_to
+
+SLICES = 4
+CLEAR_FAILURE = 1e-5
+
+
+def splot(counts: Counts, method: Fit) -> Extraction:
+    whole = WholeSample(counts, method)
+    layout, likelihood, minima = whole.layout, whole.stage.likelihood, whole.stage.minima
+    n_bins, n = len(whole.observed), layout.n_yields
+    (shares,), (slopes,) = map(np.nan_to_num, layout.shapes(minima.vectors))
+    (expected,), (jacobian,) = map(np.nan_to_num, likelihood.predict(minima.vectors))
+    expected = np.maximum(expected, likelihood.floor)
+    weights = np.zeros_like(shares)
+    if minima.converged[0]:
+        weights = np.stack(list(map(_sweights, shares, expected)))
+
+    value = np.einsum("ckm,bcm->bck", weights, whole.observed)
+    variance = np.einsum("ckm,bcm->bck", weights**2, whole.variances)
+    # A wrong shape lets each component leak into the others' sums of weights.
+    to_shapes = layout.spread[:, len(layout.components) :, n:]
+    leak = np.einsum("ckm,clm->ckl", weights, slopes)
+    follows = -np.einsum("ckl,bcl,cls->bcks", leak, value[:, :, layout.owner], to_shapes, optimize=True)
+    influence = np.einsum("sp,clp,clm->scm", minima.inverse[0, n:], layout.spread, jacobian, optimize=True)
+    shares_noise = np.einsum(
+        "ckm,bcm,scm->bcks", weights, whole.variances, influence / expected, optimize=True
+    )
+
+    status, notes = np.full(n_bins, status_of(whole.result)), []
+    for name, p_value in factorisation(whole).items() if minima.converged[0] else ():
+        if p_value < CLEAR_FAILURE:
+            status = raise_to(status, Status.INVALID)
+            notes.append(
+                f"sPlot is invalid: the mass shapes change with {name} (p = {p_value:.1g}). "
+                "Use fit-and-count."
+            )
+    yields = whole.to_yields(
+        value.reshape(n_bins, n),
+        variance.reshape(n_bins, n, 1) * np.eye(n),
+        follows.reshape(n_bins, n, -1),
+        shares_noise.reshape(n_bins, n, -1),
+        whole.covariance[n:, n:],
+        status,
+    )
+    table = SWeights(layout.model.edges, layout.cells, layout.components, weights)
+    return Extraction(yields, [whole.result], notes, table)
+
+
+@dataclass(frozen=True, eq=False)
+class _Binned:
+    """What hepstats asks of an extended PDF, for values that are known on the mass bins."""
+
+    values: Array
+    parts: tuple["_Binned", ...] = ()
+    is_extended = True
+    integrate = sample = space = None
+
+    def pdf(self, _: Any) -> Array:
+        return self.values
+
+    ext_pdf = pdf
+
+    def get_models(self) -> tuple["_Binned", ...]:
+        return self.parts
+
+    def get_params(self) -> tuple[()]:
+        return ()
+
+    def get_yield(self) -> "_Binned":
+        return self
+
+
+def _sweights(shares: Array, expected: Array) -> Array:
+    """Components x mass bins.
+
+    The expectation stands in for the data in the matrix of sPlot's eq. 10. Then the weights sum
+    exactly to the fitted yields, and a component without candidates does no harm.
+    """
+    from hepstats.splot import compute_sweights
+
+    parts = tuple(map(_Binned, shares))
+    found = compute_sweights(_Binned(expected, parts), np.arange(len(expected)), sample_weight=expected)
+    return np.stack([found[part] for part in parts])
+
+
+def factorisation(whole: WholeSample) -> dict[str, float]:
+    """For each axis, the p-value of one set of shapes against own shapes in slices of it."""
+    from scipy.special import chdtrc
+
+    fitter, axes = whole.fitter, whole.counts.axes
+    rigid = fitter.tied_to(whole.stage, rigid=True)
+    free = fitter.tied_to(whole.stage)
+    free = replace(free, precision=np.minimum(free.precision, fitter.ties(free.centre)))
+    p_values = {}
+    for axis, position in zip(axes, np.indices(tuple(map(len, axes))), strict=True):
+        population = np.bincount(position.ravel(), whole.variances.sum(axis=(1, 2)))
+        middle = (population.cumsum() - population / 2) / population.sum()
+        slices = np.minimum(middle * SLICES, SLICES - 1).astype(int)[position.ravel()]
+        observed, variances = (
+            np.stack([part[slices == i].sum(axis=0) for i in np.unique(slices)])
+            for part in (whole.observed, whole.variances)
+        )
+        if len(observed) < 2 or not len(free.centre):
+            continue
+        null, alternative = (fitter.fit_parts(x, observed, variances).minima for x in (rigid, free))
+        # Weights that vary between slices make the ratio larger than chi-squared.
+        dispersion = (variances.sum(axis=(1, 2)) / np.abs(observed).sum(axis=(1, 2)).clip(1)).max()
+        ratio = 2 * (null.value - alternative.value).sum() / max(dispersion, 1)
+        p_values[axis.name] = float(chdtrc(len(free.centre) * (len(observed) - 1), max(ratio, 0)))
+    return p_values

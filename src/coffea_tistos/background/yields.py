@@ -1,0 +1,124 @@
+"""`Yields`: one component's candidates in each bin and cell, with their full covariance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from coffea_tistos.errors import unknown
+from coffea_tistos.fill.counts import Counts
+from coffea_tistos.stats import Array
+
+if TYPE_CHECKING:
+    from coffea_tistos.fit.diagnostics import FitResult
+
+
+@dataclass(frozen=True)
+class Yields:
+    """Every array but `coupling` starts with bins x cells, the bins being flattened.
+
+    The covariance of all yields is block-diagonal `covariance` plus
+    ``factors @ coupling @ factors.T``, which is what fitted shapes add between bins.
+
+    Attributes
+    ----------
+    tallies
+        As in `Counts`, along the last axis.
+    bias
+        What the method is expected to get wrong.
+    status
+        The rank of each bin's status.
+    """
+
+    value: Array
+    covariance: Array
+    factors: Array
+    coupling: Array
+    tallies: Array
+    bias: Array
+    status: Array
+
+    @classmethod
+    def independent(cls, counts: Counts, value: Array, variance: Array) -> "Yields":
+        n_bins, n_cells = value.shape
+        return cls(
+            value,
+            variance[..., None] * np.eye(n_cells),
+            np.zeros((n_bins, n_cells, 0)),
+            np.zeros((0, 0)),
+            counts.tallies.reshape(3, n_cells, n_bins).T,
+            np.zeros_like(value),
+            np.zeros(n_bins, int),
+        )
+
+    def combine(self, matrix: Array) -> "Yields":
+        """Sums of cells: `matrix` is categories x cells."""
+        return replace(
+            self,
+            value=self.value @ matrix.T,
+            covariance=matrix @ self.covariance @ matrix.T,
+            factors=matrix @ self.factors,
+            tallies=matrix @ self.tallies,
+            bias=self.bias @ matrix.T,
+        )
+
+    def scaled(self, weight: float) -> "Yields":
+        scaled = self.combine(weight * np.eye(self.value.shape[1]))
+        return replace(scaled, tallies=self.tallies * weight ** np.arange(3.0))
+
+    def take(self, bins: Array) -> "Yields":
+        per_bin = {name: part[bins] for name, part in vars(self).items() if name != "coupling"}
+        return replace(self, **per_bin)
+
+    @classmethod
+    def stack(cls, parts: Sequence["Yields"]) -> "Yields":
+        """The bins of independent samples, one after another."""
+        ends = np.cumsum([len(part.coupling) for part in parts])
+        coupling, factors = np.zeros((ends[-1], ends[-1])), []
+        for part, end in zip(parts, ends, strict=True):
+            start = end - len(part.coupling)
+            coupling[start:end, start:end] = part.coupling
+            factors.append(np.pad(part.factors, ((0, 0), (0, 0), (start, ends[-1] - end))))
+        names = ("value", "covariance", "tallies", "bias", "status")
+        joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        return cls(factors=np.concatenate(factors), coupling=coupling, **joined)
+
+
+@dataclass(frozen=True)
+class SWeights:
+    """A weight for each cell, component and mass bin."""
+
+    edges: Array
+    cells: Sequence[str]
+    components: Sequence[str]
+    table: Array
+
+    def lookup(self, cells: Array, mass: Array, component: str) -> Array:
+        """NaN for a candidate that was not part of the fit."""
+        if component not in self.components:
+            raise unknown("component", component, self.components)
+        rows = self.table[:, self.components.index(component)]
+        padded = np.pad(rows, ((0, 1), (1, 1)), constant_values=np.nan)
+        row = np.full(len(cells), -1)
+        for i, cell in enumerate(self.cells):
+            row[cells == cell] = i
+        return padded[row, np.searchsorted(self.edges, mass, side="right")]
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """The yields of each component, the signal first, and the fits behind them."""
+
+    yields: dict[str, Yields]
+    fits: list["FitResult"] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    sweights: SWeights | None = None
+
+
+def flatten(counts: Counts) -> tuple[Array, Array]:
+    """Values and variances as bins x cells x mass bins."""
+    shape = len(counts.cells), prod(map(len, counts.axes)), len(counts.mass) if counts.mass else 1
+    values, variances = (part.reshape(shape).swapaxes(0, 1) for part in (counts.values, counts.variances))
+    return values, variances

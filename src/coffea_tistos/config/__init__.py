@@ -1,0 +1,1 @@
+"""Validated descriptions of a measurement. Nothing here reads data."""

@@ -1,0 +1,133 @@
+"""The base of every description: frozen, strict about keys, and readable from YAML or JSON."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self, TypeVar
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, FiniteFloat
+from ruamel.yaml import YAML, YAMLError
+
+from coffea_tistos.errors import InputError, unknown
+from coffea_tistos.files import PathLike
+
+MAX_FILE_BYTES = 1_000_000
+
+T = TypeVar("T")
+
+
+def _one_or_many(value: Any) -> Any:
+    if value is None:
+        return ()
+    return value if isinstance(value, list | tuple) else (value,)
+
+
+def _increasing(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] >= pair[1]:
+        raise InputError(f"the lower edge must come first and be smaller, but got {list(pair)}")
+    return pair
+
+
+Many = Annotated[tuple[T, ...], BeforeValidator(_one_or_many)]
+Window = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_increasing)]
+
+
+class Settings(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    positional: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, /, *values: Any, **named: Any) -> None:
+        if len(values) > len(self.positional):
+            raise TypeError(f"{type(self).__name__} takes {len(self.positional)} positional values")
+        try:
+            super().__init__(**dict(zip(self.positional, values, strict=False)), **named)
+        except pydantic.ValidationError as error:
+            raise _first_problem(error) from None
+
+    # Tells pydantic that nested settings need not pass through this constructor.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @classmethod
+    def parse(cls, content: Any) -> Self:
+        """Validate the content of a settings file."""
+        try:
+            return cls.model_validate(content)
+        except pydantic.ValidationError as error:
+            raise _first_problem(error) from None
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read and validate a YAML or JSON file."""
+        content = read_settings(path)
+        try:
+            return cls.parse(content)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy with some settings changed."""
+        kept = {name: getattr(self, name) for name in self.model_fields_set}
+        return self.parse(kept | changes)
+
+    @classmethod
+    def respell(cls, content: Any) -> Any:
+        """Turn the other ways of writing these settings into their fields."""
+        return content
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, content: Any) -> Any:
+        if isinstance(content, cls):
+            return content
+        content = cls.respell(content)
+        if isinstance(content, Mapping):
+            check_keys(content, *cls.model_fields)
+        return content
+
+
+def check_keys(content: Any, *valid: str) -> Mapping[str, Any]:
+    if not isinstance(content, Mapping):
+        raise InputError(f"expected the keys {', '.join(valid)}, but got {content!r:.60}")
+    for key in content:
+        if key not in valid:
+            raise unknown("key", str(key), valid)
+    return content
+
+
+def _first_problem(error: pydantic.ValidationError) -> InputError:
+    problem = error.errors()[0]
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "missing":
+        message = "this is required"
+    elif problem["type"] == "model_type":
+        message = f"expected keys and values, but got {problem['input']!r:.60}"
+    elif problem["type"] != "value_error":
+        message += f", but got {problem['input']!r:.60}"
+    place = ".".join(str(part) for part in problem["loc"])
+    return InputError(f"{place}: {message}" if place else message)
+
+
+def read_settings(path: PathLike, *, max_bytes: int = MAX_FILE_BYTES) -> Any:
+    """Read YAML 1.2, which includes JSON, takes `2e3` for a number and refuses repeated keys."""
+    try:
+        if Path(path).stat().st_size > max_bytes:
+            raise InputError(f"{path} is larger than the limit of {max_bytes:,} bytes")
+        content = YAML(typ="safe", pure=True).load(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply") from None
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = " ".join(str(getattr(error, "problem", error)).split())
+        raise InputError(f"{path}{f', line {mark.line + 1}' if mark else ''}: {problem}") from None
+    if content is None:
+        raise InputError(f"{path} is empty")
+    # Aliases let a small file describe a huge, or endless, structure.
+    pending = [content]
+    for value in pending:
+        if isinstance(value, dict | list):
+            pending += value.values() if isinstance(value, dict) else value
+        if len(pending) > max_bytes:
+            raise InputError(f"{path} holds more than the limit of {max_bytes:,} values")
+    return content

@@ -1,0 +1,1 @@
+"""From `Yields` to efficiencies, and from those to systematics and scale factors."""

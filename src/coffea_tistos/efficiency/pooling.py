@@ -1,0 +1,96 @@
+"""Pooling sparse neighbours, so that each block has enough TISTOS candidates for eff_TIS."""
+
+import numpy as np
+
+from coffea_tistos.background.yields import Yields
+from coffea_tistos.stats import Array
+from coffea_tistos.stats.intervals import generalised_wilson
+
+# The categories, as sums of the estimator's columns: TIS only, TOS only, TISTOS and Trig.
+TIS, TOS, TISTOS, TRIG = np.array([[1, 0, 1, 0], [0, 1, 1, 0], [0, 0, 1, 0], [0, 0, 0, 1]], float)
+
+BLOCK_TISTOS = 12
+MIN_TISTOS = 3
+THREE_SIGMA = 0.9973
+
+
+def variance_of(yields: Yields, category: Array) -> Array:
+    return category @ yields.covariance @ category
+
+
+def neighbour_order(yields: Yields, shape: tuple[int, ...]) -> Array:
+    """A path through all bins in which each is next to the one before.
+
+    It moves fastest along the axis on which the efficiencies depend least, because pooling biases
+    the result only where they vary.
+    """
+    positions = np.indices(shape).reshape(len(shape), -1)
+    n_datasets = len(yields.value) // positions.shape[1]
+    dependence = [_dependence(yields, np.tile(position, n_datasets)) for position in positions]
+    rank = np.zeros(positions.shape[1], int)
+    for axis in np.argsort(dependence, kind="stable")[::-1]:
+        backwards = shape[axis] - 1 - positions[axis]
+        rank = rank * shape[axis] + np.where(rank % 2, backwards, positions[axis])
+    return np.argsort(rank)
+
+
+def _dependence(yields: Yields, position: Array) -> float:
+    """Chi-squared of constant TOS and TIS efficiencies along an axis, less what chance gives."""
+    excess = 0.0
+    for tag in (TIS, TOS):
+        residual = TISTOS - tag * (yields.value @ TISTOS).sum() / ((yields.value @ tag).sum() or 1)
+        sums = np.bincount(position, yields.value @ residual)
+        variances = np.bincount(position, variance_of(yields, residual))
+        excess += (sums[variances > 0] ** 2 / variances[variances > 0] - 1).sum()
+    return round(excess, 6)
+
+
+def pool(yields: Yields, path: Array, slices: Array) -> Array:
+    """The block of each bin. Blocks follow `path`, and never cross from one of `slices` to another.
+
+    A block closes on the TISTOS that its TOS candidates promise. Closing on the TISTOS that it has
+    would favour upward fluctuations.
+    """
+    columns = [x for c in (TOS, TISTOS) for x in (yields.value @ c, variance_of(yields, c))]
+    tos, var_tos, tistos, var_tistos = (column.sum() for column in columns)
+    needed = BLOCK_TISTOS * _effective(tos, var_tos) / max(_effective(tistos, var_tistos), 1e-9)
+    rows = np.column_stack([*columns, yields.value @ TIS]).tolist()
+    path = path[np.argsort(slices[path], kind="stable")]
+    blocks, block = np.zeros(len(rows), int), -1
+    for members in np.split(path, np.flatnonzero(np.diff(slices[path])) + 1):
+        first, sums, waiting = block + 1, [0.0] * 5, []
+        for i in members.tolist():
+            waiting.append(i)
+            sums = [total + value for total, value in zip(sums, rows[i], strict=True)]
+            enough = _effective(*sums[:2]) >= needed or _effective(*sums[2:4]) >= 4 * BLOCK_TISTOS
+            if enough and _effective(*sums[2:4]) >= MIN_TISTOS and min(sums[0], sums[4]) > 0:
+                block += 1
+                blocks[waiting], sums, waiting = block, [0.0] * 5, []
+        block = max(block, first)
+        blocks[waiting] = block
+    return blocks
+
+
+def _effective(total: float, variance: float) -> float:
+    # The margin keeps a count that is exactly at a threshold above it when weights are scaled.
+    return total**2 / variance * (1 + 1e-9) if total > 0 and variance > 0 else 0.0
+
+
+def below_threshold(yields: Yields, positions: Array) -> Array:
+    """The bins, or whole slices of them, in which TIS candidates show that TOS hardly happens.
+
+    Their eff_TIS cannot be measured, however much data there is.
+    """
+    overall = (yields.value @ TISTOS).sum() / ((yields.value @ TIS).sum() or 1)
+    unit = yields.tallies[:, :, 2].sum() / (yields.tallies[:, :, 1].sum() or 1) or 1
+    found = np.zeros(len(yields.value), bool)
+    for position in (np.arange(len(found)), *positions):
+        passed, failed, var_passed, var_failed = (
+            np.bincount(position, column)
+            for part in (yields.value / unit, np.einsum("bcc->bc", yields.covariance) / unit**2)
+            for column in (part[:, 2], part[:, 0])
+        )
+        _, high = generalised_wilson(passed, failed, var_passed, var_failed, confidence=THREE_SIGMA)
+        sparse = passed.clip(0) ** 2 <= BLOCK_TISTOS * var_passed
+        found |= (sparse & (high < overall / 3))[position]
+    return found

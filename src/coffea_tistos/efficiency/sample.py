@@ -1,0 +1,73 @@
+"""What a sample that was already triggered can still measure."""
+
+from dataclasses import dataclass, field
+
+from coffea_tistos.fill.counts import Counts
+from coffea_tistos.fill.ledger import DUPLICATES, UNDEFINED
+from coffea_tistos.stats.status import Status
+
+# With this many TISTOS candidates, a cell that stays empty is taken for a filter, not for chance.
+MIN_EVIDENCE = 10
+
+
+@dataclass
+class Limits:
+    """The status that the sample imposes on each efficiency, in a bin and over several bins."""
+
+    per_bin: dict[str, Status] = field(default_factory=dict)
+    combined: dict[str, Status] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def impose(self, kinds: str, status: Status, *, only_combined: bool = False) -> None:
+        for table in (self.combined,) if only_combined else (self.per_bin, self.combined):
+            for kind in kinds.split():
+                table[kind] = max(table.get(kind, Status.OK), status, key=lambda s: s.rank)
+
+
+def check_sample(counts: Counts, limits: Limits, *, unfiltered: bool) -> None:
+    limits.notes += _bookkeeping(counts)
+    if "pass" in counts.definition["trigger"]:
+        return
+    entries = counts.tallies[0].reshape(len(counts.cells), -1).sum(axis=1)
+    tistos = entries @ counts.holds("tis", "tos")
+    if tistos == 0:
+        limits.impose("tos tis trig", Status.NOT_MEASURABLE)
+        limits.notes.append("Not measurable: no candidate is both TIS and TOS for these lines.")
+    if unfiltered or tistos < MIN_EVIDENCE:
+        return
+    evident = [label.split(":", 1) for label, n in counts.ledger.exceptions.items() if n == 0]
+    for tag, probe in (("tis", "tos"), ("tos", "tis")):
+        causes = [f"fired {what}" for spoiled, what in evident if spoiled == tag]
+        if entries @ ~counts.holds(probe) == 0:
+            causes = [f"is {probe.upper()}"]
+        if causes:
+            limits.impose(f"{probe} trig", Status.FILTERED)
+            limits.impose(tag, Status.NEEDS_SPECTRUM, only_combined=True)
+            limits.notes.append(
+                f"Every candidate {causes[0]}, so the sample was filtered, and {tag.upper()} "
+                f"candidates that are not {probe.upper()} are missing. If no filter was applied, "
+                "say so with --unfiltered."
+            )
+    for spoiled, level in evident:
+        if spoiled == "upstream" and ["given", level] not in evident and not counts.definition["given"]:
+            limits.impose("tos tis trig", Status.UPSTREAM_FILTER)
+            limits.notes.append(
+                f"Every candidate is TIS or TOS at {level}, which ties TIS to TOS at this level. "
+                f"Require TOS at {level} with --given."
+            )
+
+
+def _bookkeeping(counts: Counts) -> list[str]:
+    ledger = counts.ledger
+    notes = [f"Skipped {path}: {reason}." for path, reason in ledger.skipped.items()]
+    notes += [
+        f"Left out {n:,} candidates with {reason}."
+        for reason, n in ledger.flow.items()
+        if n and reason.startswith(UNDEFINED)
+    ]
+    if ledger.candidates > ledger.events:
+        kept = "One of each was kept." if DUPLICATES in ledger.flow else (
+            "They share their TIS decision, so the errors may be too small; --one-per-event keeps one."
+        )
+        notes.append(f"Events have {ledger.candidates / ledger.events:.3f} candidates on average. {kept}")
+    return notes

@@ -1,0 +1,1 @@
+"""From events to `Counts`: reading, evaluating, filling and merging. Workers need only this."""

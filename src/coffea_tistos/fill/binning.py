@@ -1,0 +1,44 @@
+"""Finding each value's bin.
+
+The index is found once and shared by all measurements of a pass, which `hist.fill` cannot do.
+"""
+
+from typing import Any
+
+import hist
+import numpy as np
+
+from coffea_tistos.config.axes import is_category
+from coffea_tistos.errors import InputError
+from coffea_tistos.stats import Array
+
+_FEW_EDGES = 24
+_MAX_TABLE = 2**16
+
+
+def bin_number(axis: Any, values: Array) -> Array:
+    """1 to len(axis) inside the axis, whose bins include their lower edge; else 0 or len + 1."""
+    if (values.dtype.kind in "US") != isinstance(axis, hist.axis.StrCategory):
+        kind = "text" if values.dtype.kind in "US" else "numbers"
+        raise InputError(f"{axis.name} holds {kind}, which does not suit its bins")
+    if is_category(axis):
+        categories = np.array(list(axis))
+        order = np.argsort(categories)
+        nearest = order[np.searchsorted(categories[order], values).clip(max=len(order) - 1)]
+        return np.where(categories[nearest] == values, nearest + 1, 0)
+    edges, values = axis.edges, values.astype(float, copy=False)
+    if len(edges) <= _FEW_EDGES:
+        number = np.zeros(len(values), np.uint8)
+        for edge in edges:
+            number += (values >= edge).view(np.uint8)
+        return number
+    step = np.diff(edges).min() / 2
+    if not edges[-1] - edges[0] < _MAX_TABLE * step:
+        return np.searchsorted(edges, values, side="right")
+    # A grid finer than any bin leaves at most one edge to compare with.
+    grid = np.arange(edges[0] - 2 * step, edges[-1] + 2 * step, step)
+    table = np.searchsorted(edges, grid - step / 2, side="right")
+    slot = np.fmin(np.fmax((values - grid[0]) / step, 0), len(grid) - 1).astype(np.intp)
+    number = table.take(slot)
+    number += values >= np.append(edges, np.nan).take(number)
+    return number

@@ -1,0 +1,154 @@
+"""One interface to TTrees, RNTuples, Parquet and CSV files."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, Protocol
+
+import awkward as ak
+import uproot
+
+from coffea_tistos.config.dataset import Source, is_remote
+from coffea_tistos.errors import InputError, UnreadableFileError, unknown
+from coffea_tistos.fill.wide_trees import SelectiveClasses, skipped_branches
+
+Keep = Callable[[str], bool] | None
+TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
+
+
+class Table(Protocol):
+    tree: str
+    identity: str
+    entries: int
+    names: list[str]
+
+    def boundaries(self, names: Collection[str]) -> list[int]:
+        """Entries at which reading can start without unpacking anything twice."""
+
+    def read(self, name: str, start: int, stop: int) -> Any: ...
+
+
+@contextmanager
+def blame(path: str) -> Iterator[None]:
+    """Damaged bytes can make a reader raise anything; all of it means that this file is bad."""
+    try:
+        yield
+    except (InputError, MemoryError, ImportError):
+        raise
+    except FileNotFoundError:
+        raise UnreadableFileError(f"cannot read {path}: no such file") from None
+    except Exception as error:
+        problem = " ".join(str(error).split())[:160] or type(error).__name__
+        raise UnreadableFileError(f"cannot read {path}: {problem}") from error
+
+
+@contextmanager
+def open_root(path: str, keep: Keep = None) -> Iterator[Any]:
+    options: dict[str, Any] = {"array_cache": None, "use_threads": False}
+    if not is_remote(path):
+        options["handler"] = uproot.MultithreadedFileSource
+    if keep is not None:
+        options["custom_classes"] = SelectiveClasses(keep)
+    with blame(path):
+        file = uproot.open({path: None}, **options)
+    with file:
+        if not is_remote(path) and Path(path).stat().st_size < file.file.fEND:
+            raise UnreadableFileError(f"cannot read {path}: it is truncated")
+        yield file
+
+
+def trees_in(file: Any) -> list[str]:
+    return list(file.keys(filter_classname=lambda name: name in TREE_CLASSES, cycle=False))
+
+
+@contextmanager
+def open_table(source: Source, keep: Keep = None) -> Iterator[Table]:
+    """Open a file. Only the branches that `keep` accepts can be read, but `names` has all."""
+    path = source.path
+    if path.lower().endswith((".parquet", ".pq", ".csv")):
+        import fsspec
+
+        with blame(path):
+            file = fsspec.open(path, expand=False).open()
+        with file:
+            with blame(path):
+                table: Table = _ArrowTable(path, file)
+            yield table
+        return
+    with open_root(path, keep) as file:
+        with blame(path):
+            table = _RootTable(path, file, source.tree)
+        yield table
+
+
+def _location(path: str) -> str:
+    return path if is_remote(path) else str(Path(path).resolve())
+
+
+class _RootTable:
+    def __init__(self, path: str, file: Any, tree: str | None) -> None:
+        trees = trees_in(file)
+        if tree is None and len(trees) != 1:
+            choice = f"the trees {', '.join(trees)}; name one" if trees else "no tree"
+            raise InputError(f"{path} has {choice}")
+        self.tree = (tree or trees[0]).strip("/")
+        if self.tree.partition(";")[0] not in trees:
+            raise unknown("tree", self.tree, trees, path)
+        self.path, self.data = path, file[self.tree]
+        # Files that ROOT writes in its reproducible mode all have the null UUID.
+        self.identity = str(file.file.uuid) if file.file.uuid.int else _location(path)
+        self.entries = int(self.data.num_entries)
+        self.is_ttree = isinstance(self.data, uproot.TTree)
+        if self.is_ttree:
+            self.branches = {branch.name: branch for branch in self.data.itervalues()}
+            self.names = [*self.branches, *skipped_branches(self.data)]
+        else:
+            self.names = self.data.keys(recursive=False)
+
+    def boundaries(self, names: Collection[str]) -> list[int]:
+        if not self.is_ttree:
+            return [cluster.num_first_entry for cluster in self.data.cluster_summaries]
+        with blame(self.path):
+            offsets = [self.branches[name].entry_offsets for name in names]
+        return [int(entry) for entry in min(offsets, key=len, default=[])]
+
+    def read(self, name: str, start: int, stop: int) -> Any:
+        with blame(self.path):
+            if not self.is_ttree:
+                return self.data[name].array(entry_start=start, entry_stop=stop)
+            branch = self.branches[name]
+            kind = branch.interpretation
+            flat = isinstance(kind, uproot.AsDtype) and kind.to_dtype.kind in "biuf"
+            return branch.array(entry_start=start, entry_stop=stop, library="np" if flat else "ak")
+
+
+class _ArrowTable:
+    def __init__(self, path: str, file: Any) -> None:
+        import pyarrow.csv
+        import pyarrow.parquet
+
+        self.path, self.tree, self.identity = path, "", _location(path)
+        self.whole = self.parquet = None
+        if path.lower().endswith(".csv"):
+            self.whole = pyarrow.csv.read_csv(file)
+            self.names, sizes = self.whole.column_names, [self.whole.num_rows]
+        else:
+            self.parquet = pyarrow.parquet.ParquetFile(file, page_checksum_verification=True)
+            self.names, groups = self.parquet.schema_arrow.names, self.parquet.metadata
+            sizes = [groups.row_group(i).num_rows for i in range(groups.num_row_groups)]
+        self.starts = [0, *accumulate(sizes)]
+        self.entries = self.starts[-1]
+
+    def boundaries(self, names: Collection[str]) -> list[int]:
+        return self.starts
+
+    def read(self, name: str, start: int, stop: int) -> Any:
+        bounds = zip(self.starts, self.starts[1:], strict=False)
+        groups = [i for i, (first, last) in enumerate(bounds) if first < stop and last > start]
+        with blame(self.path):
+            rows: Any = self.whole
+            if self.parquet is not None:
+                rows = self.parquet.read_row_groups(groups, columns=[name], use_threads=False)
+            rows = rows.slice(start - self.starts[groups[0]], stop - start)
+            return ak.from_arrow(rows[name])

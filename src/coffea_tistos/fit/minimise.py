@@ -1,0 +1,144 @@
+"""Minimising many likelihoods at once by Fisher scoring, and one at a time with zfit's Minuit."""
+
+import warnings
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from coffea_tistos.config.methods import Fit
+from coffea_tistos.fit.likelihood import Expansion, Likelihood, solve
+from coffea_tistos.stats import Array
+
+TOLERANCE = 5e-4  # on the distance to the minimum: 0.03 sigma
+MAX_STEPS = 60
+BATCH = 128
+
+
+class Minima(NamedTuple):
+    """For each fit. `inverse` is that of the information, with zeros for parameters at a limit."""
+
+    vectors: Array
+    value: Array
+    converged: Array
+    by_zfit: Array
+    inverse: Array
+
+
+def minimise(likelihood: Likelihood, start: Array, observed: Array, method: Fit | None) -> Minima:
+    """Without a `method`, scoring alone is tried."""
+    batches = [
+        _minimise_batch(likelihood, start[i : i + BATCH], observed[i : i + BATCH], method)
+        for i in range(0, len(start), BATCH)
+    ]
+    return Minima(*map(np.concatenate, zip(*batches, strict=True)))
+
+
+def _minimise_batch(
+    likelihood: Likelihood, start: Array, observed: Array, method: Fit | None
+) -> Minima:
+    vectors = start.copy()
+    at = likelihood.expand(vectors, observed)
+    by_zfit = np.ones(len(start), bool)
+    if method is None or method.minimiser == "scoring":
+        _score(likelihood, vectors, at, observed)
+        by_zfit = ~_has_converged(likelihood, vectors, at)
+    converged = ~by_zfit
+    for i in np.flatnonzero(by_zfit) if method else ():
+        rng = np.random.default_rng(0)
+        for attempt in range(method.attempts if method else 0):
+            if not np.isfinite(at.value[i]):
+                break
+            errors = np.diag(at.information[i]).clip(1e-300) ** -0.5
+            begin = start[i] + errors * rng.normal(size=len(errors)) if attempt else vectors[i]
+            found, valid = _minuit(likelihood, begin, errors, observed[i])
+            there = likelihood.expand(found[None], observed[i : i + 1])
+            if there.value[0] <= at.value[i] + 10 * TOLERANCE:
+                _keep(vectors, at, [i], found[None], there)
+                converged[i] = valid or _has_converged(likelihood, found[None], there)[0]
+            if converged[i]:
+                break
+    identity = np.eye(vectors.shape[1])
+    inverse = solve(at.information, identity, _free(likelihood, vectors, at.gradient))
+    return Minima(vectors, at.value, converged, by_zfit & (method is not None), inverse)
+
+
+def _free(likelihood: Likelihood, vectors: Array, gradient: Array) -> Array:
+    low, high = likelihood.limits
+    return ~(((vectors <= low) & (gradient >= 0)) | ((vectors >= high) & (gradient <= 0)))
+
+
+def _step(likelihood: Likelihood, vectors: Array, at: Expansion, damping: Array | float) -> Array:
+    free = _free(likelihood, vectors, at.gradient)
+    return -solve(at.information, at.gradient[..., None], free, damping)[..., 0]
+
+
+def _has_converged(likelihood: Likelihood, vectors: Array, at: Expansion) -> Array:
+    distance = -(_step(likelihood, vectors, at, 0) * at.gradient).sum(axis=1) / 2
+    return np.isfinite(at.value) & (distance < TOLERANCE)
+
+
+def _keep(vectors: Array, at: Expansion, rows: Any, better: Array, there: Expansion) -> None:
+    for old, new in zip((vectors, *at), (better, *there), strict=True):
+        old[rows] = new
+
+
+def _score(likelihood: Likelihood, vectors: Array, at: Expansion, observed: Array) -> None:
+    """Levenberg-Marquardt steps within the limits, in place."""
+    damping, length = np.zeros(len(vectors)), np.ones(len(vectors))
+    rows = np.flatnonzero(np.isfinite(at.value))
+    for _ in range(MAX_STEPS):
+        here = Expansion(*(part[rows] for part in at))
+        unfinished = ~_has_converged(likelihood, vectors[rows], here)
+        rows, here = rows[unfinished], Expansion(*(part[unfinished] for part in here))
+        if not len(rows):
+            return
+        step = _step(likelihood, vectors[rows], here, damping[rows]) * length[rows, None]
+        trial = np.clip(vectors[rows] + step, *likelihood.limits)
+        there = likelihood.expand(trial, observed[rows])
+        better = there.value < here.value
+        # In sparse bins the Fisher information is not the curvature. The slopes at both ends of
+        # this step tell how long it should have been.
+        before, after = (((trial - vectors[rows]) * e.gradient).sum(axis=1) for e in (here, there))
+        with np.errstate(all="ignore"):
+            ideal = np.where(after > before, before / (before - after), 2.0)
+        length[rows] = np.clip(length[rows] * np.where(better, ideal, 0.5), 0.3, 1.5)
+        damping[rows] = np.where(better, damping[rows] / 5, np.maximum(damping[rows] * 8, 1e-3))
+        _keep(vectors, at, rows[better], trial[better], Expansion(*(p[better] for p in there)))
+
+
+def _minuit(
+    likelihood: Likelihood, start: Array, errors: Array, observed: Array
+) -> tuple[Array, bool]:
+    """Minimise with zfit, in units of the expected errors."""
+    import zfit
+
+    low, high = likelihood.limits
+    start = np.clip(start, low, high)
+    free = low < high
+
+    def place(pulls: Any) -> Array:
+        vector = start.copy()
+        vector[free] += errors[free] * np.asarray(pulls, float)
+        return np.clip(vector, low, high)
+
+    @lru_cache(maxsize=1)
+    def expand(*pulls: float) -> Expansion:
+        return likelihood.expand(place(pulls)[None], observed[None])
+
+    def value(pulls: Any) -> float:
+        return min(float(expand(*map(float, pulls)).value[0]), 1e30)
+
+    def gradient(pulls: Any) -> Array:
+        return (expand(*map(float, pulls)).gradient[0] * errors)[free]
+
+    bounds = ((limit[free] - start[free]) / errors[free] for limit in (low, high))
+    parameters = [
+        zfit.Parameter(f"pull{i}", 0.0, *(b if np.isfinite(b) else None for b in pair), stepsize=1.0)
+        for i, pair in enumerate(zip(*bounds, strict=True))
+    ]
+    with zfit.run.set_graph_mode(False), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the outcome is in the status
+        loss = zfit.loss.SimpleLoss(value, parameters, errordef=0.5, gradient=gradient, jit=False)
+        result = zfit.minimize.Minuit(tol=TOLERANCE / 5, gradient="zfit", mode=1).minimize(loss)
+    return place([result.params[p]["value"] for p in parameters]), bool(result.converged)

@@ -1,0 +1,33 @@
+"""Hashes of rows that depend on their values alone, never on order, chunking or platform."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from coffea_tistos.stats import Array
+
+
+def hash_rows(columns: Iterable[Array]) -> Array:
+    """One well-mixed uint64 for each row. Stored fold rules rely on it, so it never changes."""
+    state = np.zeros(1, np.uint64)
+    for column in columns:
+        state = _mix(state + _bits(column) + np.uint64(0x9E3779B97F4A7C15))
+    return state
+
+
+def _bits(column: Array) -> Array:
+    """A whole number has the same bits whether it is stored as an integer or a float."""
+    if column.dtype.kind != "f":
+        return column.astype(np.uint64)
+    values = np.where(np.isnan(column), np.nan, column).astype(np.float64)
+    whole = (values == np.rint(values)) & (np.abs(values) < 2.0**63)
+    return np.where(whole, np.where(whole, values, 0).astype(np.int64), values.view(np.int64)).view(
+        np.uint64
+    )
+
+
+def _mix(x: Array) -> Array:
+    """The finaliser of SplitMix64."""
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))

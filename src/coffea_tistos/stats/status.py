@@ -1,0 +1,68 @@
+"""Every number has a status: "ok", or the reason why not."""
+
+from enum import StrEnum
+
+import numpy as np
+
+from coffea_tistos.stats import Array
+
+
+class Status(StrEnum):
+    """In order of precedence. From `NO_TISTOS` on, the number is undefined."""
+
+    OK = "ok"
+    CLIPPED = "clipped"
+    UNCONSTRAINED = "unconstrained"
+    CURVED_BACKGROUND = "curved_background"
+    EXTRAPOLATED = "extrapolated"
+    POOR_FIT = "poor_fit"
+    COARSE_MASS_AXIS = "coarse_mass_axis"
+    UPSTREAM_FILTER = "upstream_filter"
+    INVALID = "invalid_use_fit_and_count"
+    NO_TISTOS = "no_tistos"
+    NO_SIGNAL = "no_signal"
+    FIT_FAILED = "fit_failed"
+    TOO_FEW = "too_few_entries"
+    EMPTY = "empty"
+    NEEDS_SPECTRUM = "needs_reference_spectrum"
+    FILTERED = "filtered_sample"
+    NOT_MEASURABLE = "not_measurable"
+
+    @property
+    def rank(self) -> int:
+        return list(Status).index(self)
+
+
+MEANINGS = {
+    Status.CLIPPED: "a fluctuation put the estimate outside [0, 1]; it is shown at the boundary",
+    Status.UNCONSTRAINED: "the interval is all of [0, 1]",
+    Status.CURVED_BACKGROUND: "the background is not linear, and the bias rivals the error; "
+    "use fit-and-count, or closer sidebands",
+    Status.EXTRAPOLATED: "it leans on bins below the trigger's threshold",
+    Status.POOR_FIT: "the model misses the mass distribution by more than 10%",
+    Status.COARSE_MASS_AXIS: "the peak lies within two mass bins; raise `bins` in the model",
+    Status.UPSTREAM_FILTER: "an earlier trigger level filtered the sample; use --given",
+    Status.INVALID: "the mass shapes depend on the bin, which sPlot forbids; use fit-and-count",
+    Status.NO_TISTOS: "there is no TISTOS signal, so the number of selected candidates is unknown",
+    Status.NO_SIGNAL: "the denominator's signal yield is not positive",
+    Status.FIT_FAILED: "a fit did not converge",
+    Status.TOO_FEW: "the bin has fewer candidates than `min_entries`",
+    Status.EMPTY: "there are no candidates",
+    Status.NEEDS_SPECTRUM: "the sample is filtered, so bins can be combined only with a reference "
+    "spectrum",
+    Status.FILTERED: "the sample lacks the candidates that this estimate needs",
+    Status.NOT_MEASURABLE: "no candidate is both TIS and TOS",
+}
+
+
+def raise_to(ranks: Array, status: Status, where: Array | bool = True) -> Array:
+    """Ranks of statuses, with `status` in place of lesser ones where a condition holds."""
+    return np.maximum(ranks, np.where(where, status.rank, 0))
+
+
+def names_of(ranks: Array) -> Array:
+    return np.array([status.value for status in Status], object)[ranks.ravel()].reshape(ranks.shape)
+
+
+def is_defined(ranks: Array) -> Array:
+    return ranks < Status.NO_TISTOS.rank
