@@ -63,24 +63,28 @@ def estimate(
         for name in names:
             check_sample(filled[name], limits, unfiltered=settings.unfiltered)
             limits.notes += found[name].notes + _fit_notes(found[name].fits)
+
+        def stacked(parts: list[dict[str, Yields]]) -> dict[str, Yields]:
+            return {
+                key: Yields.stack(
+                    [
+                        part[key].combine(categories_of(filled[name])).scaled(weights[name])
+                        for name, part in zip(names, parts, strict=True)
+                    ]
+                )
+                for key in parts[0]
+            }
+
         groupings = {
-            component: Grouping(
-                [
-                    found[name].yields[component].combine(categories_of(filled[name])).scaled(weights[name])
-                    for name in names
-                ],
-                first.axes,
-                kinds_of(first),
-                limits,
-                settings,
-            )
-            for component in found[names[0]].yields
+            component: Grouping(yields, first.axes, kinds_of(first), limits, settings)
+            for component, yields in stacked([found[name].yields for name in names]).items()
         }
         components = {name: grouping.efficiencies() for name, grouping in groupings.items()}
         signal = next(iter(groupings))
         notes = [*dict.fromkeys(limits.notes), *_total_notes(components[signal])]
         record = _record([filled[name] for name in names], method, settings, refit or {})
-        result = Result(first.axes, components, groupings[signal].counts(), [], notes, record)
+        sums = groupings[signal].counts(stacked([found[name].windows for name in names]))
+        result = Result(first.axes, components, sums, [], notes, record)
         if len(names) == 1:
             result.fits, result.sweights = found[names[0]].fits, found[names[0]].sweights
         return result

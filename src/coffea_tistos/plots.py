@@ -85,21 +85,22 @@ def draw_points(
     *,
     flagged: Array | None = None,
     label: str | None = None,
+    shift: float = 0.0,
     **options: Any,
 ) -> None:
-    """Values with their intervals. A ring marks those whose status is not "ok"."""
-    import mplhep
+    """Values with their intervals. A ring marks those whose status is not "ok".
 
+    `shift` moves the points by that part of a bin, to keep overlaid ones apart.
+    """
     edges = drawn_edges(axes[0])
+    x = edges[:-1] + np.diff(edges) * (0.5 + shift)
     errors = np.nan_to_num([value - low, high - value]).clip(0)
-    defaults = {"histtype": "errorbar", "xerr": True, "marker": "o", "markersize": 4.5}
-    shown = None if label is None else literal(label)
-    mplhep.histplot(value, edges, yerr=errors, ax=ax, label=shown, flow="none", **defaults | options)
-    if flagged is not None and (flagged & np.isfinite(value)).any():
-        centres = (edges[1:] + edges[:-1])[flagged] / 2
-        ax.plot(centres, value[flagged], "o", color="crimson", markersize=11, fillstyle="none")
+    defaults = {"fmt": "o", "markersize": 4, "elinewidth": 1.1, "label": label and literal(label)}
+    ax.errorbar(x, value, errors, [x - edges[:-1], edges[1:] - x], **defaults | options)
+    if flagged is not None:
+        ax.plot(x[flagged], value[flagged], "o", color="crimson", markersize=11, fillstyle="none")
     ax.set_xlim(edges[0], edges[-1])
-    ax.autoscale(axis="y")
+    ax.margins(y=0.06)
     label_axis(ax.xaxis, axes[0])
     ax.set_ylabel(literal(quantity))
 

@@ -15,7 +15,6 @@ from coffea_tistos.efficiency.estimates import TITLES, Efficiency
 from coffea_tistos.errors import InputError, unknown
 from coffea_tistos.files import PathLike, read_json, write_json
 from coffea_tistos.fit.diagnostics import FitResult
-from coffea_tistos.stats import Array
 from coffea_tistos.stats.status import MEANINGS
 from coffea_tistos.tables import html_table, text_table
 
@@ -35,7 +34,7 @@ class Result:
     components
         The efficiencies of each component by kind, the signal's first.
     counts
-        The signal's `value` and `variance` in each category and bin.
+        The signal's `value` and `variance` in each category and bin, and their `projections`.
     fits
         The fit to the whole sample, then that of each bin.
     notes
@@ -48,7 +47,7 @@ class Result:
 
     axes: tuple[Any, ...]
     components: dict[str, dict[str, Efficiency]]
-    counts: dict[str, dict[str, Array]]
+    counts: dict[str, dict[str, Any]]
     fits: list[FitResult]
     notes: list[str]
     record: dict[str, Any]
@@ -180,10 +179,7 @@ class Result:
                 name: {k: Efficiency.from_dict(part, k, axes, confidence) for k, part in parts.items()}
                 for name, parts in components.items()
             },
-            {
-                name: {key: np.array(numbers, float) for key, numbers in part.items()}
-                for name, part in stored["counts"].items()
-            },
+            _arrays(stored["counts"]),
             [FitResult.from_dict(fit) for fit in stored["fits"]],
             stored["notes"],
             stored["record"],
@@ -199,7 +195,7 @@ class Result:
         else:
             from coffea_tistos.output.root import write_root
 
-            write_root(path, self)
+            write_root(path, self.to_dict())
 
     @classmethod
     def load(cls, path: PathLike) -> "Result":
@@ -215,6 +211,12 @@ def check_destination(path: PathLike, axes: tuple[Any, ...]) -> None:
         raise InputError(f"cannot write {path}: a result is {' or '.join(SUFFIXES)}")
     if Path(path).suffix == ".root" and len(axes) > 3:
         raise InputError(f"cannot write {path}: ROOT histograms have at most 3 axes; use .json")
+
+
+def _arrays(stored: Any) -> Any:
+    if isinstance(stored, dict):
+        return {key: _arrays(part) for key, part in stored.items()}
+    return np.array(stored, float)
 
 
 def _removed_by(reason: str) -> str:

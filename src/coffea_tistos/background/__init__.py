@@ -29,7 +29,7 @@ def remove_background(counts: Counts, method: Method) -> Extraction:
         if cut not in counts.definition["cuts"]:
             raise InputError(f"the model has the cut {cut}, but the counts were filled without it")
     if isinstance(method, Sidebands):
-        return Extraction({"signal": subtract_sidebands(counts, method)})
+        return subtract_sidebands(counts, method)
     if isinstance(method, FitAndCount):
         return fit_and_count(counts, method)
     return splot(counts, method)

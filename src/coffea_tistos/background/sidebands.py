@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from coffea_tistos.background.yields import Yields, flatten
+from coffea_tistos.background.yields import Extraction, Yields, flatten
 from coffea_tistos.config.axes import edge_positions
 from coffea_tistos.config.methods import Sidebands
 from coffea_tistos.fill.counts import Counts
@@ -13,7 +13,7 @@ from coffea_tistos.stats import Array
 SIGNIFICANT = 3.0
 
 
-def subtract_sidebands(counts: Counts, method: Sidebands) -> Yields:
+def subtract_sidebands(counts: Counts, method: Sidebands) -> Extraction:
     values, variances = flatten(counts)
     bands = np.array(method.sidebands)
     in_signal = np.zeros(values.shape[-1])
@@ -22,12 +22,19 @@ def subtract_sidebands(counts: Counts, method: Sidebands) -> Yields:
     for band, weight in zip(bands, _prediction(bands, method.signal, degree=1), strict=True):
         inside = slice(*edge_positions(counts.mass, band))
         shares[inside], used[inside] = weight, True
-    weights = in_signal - shares
-    yields = Yields.independent(counts, values @ weights, variances @ weights**2)
+
+    def weighted(weights: Array) -> Yields:
+        return Yields.independent(counts, values @ weights, variances @ weights**2)
+
     pieces = np.column_stack([counts.mass.edges[:-1], counts.mass.edges[1:]])[used]
     whole = (part.sum(axis=0)[:, used] for part in (values, variances))
     excess = _relative_excess(*whole, pieces, shares[used], method)
-    return replace(yields, bias=-excess * (values @ shares))
+    signal = replace(weighted(in_signal - shares), bias=-excess * (values @ shares))
+    within = np.flatnonzero(used + in_signal)
+    span = np.zeros_like(in_signal)
+    span[within[0] : within[-1] + 1] = 1
+    windows = {"all": span, "signal": in_signal, "sideband": used.astype(float)}
+    return Extraction({"signal": signal}, windows={k: weighted(w) for k, w in windows.items()})
 
 
 def _prediction(windows: Array, signal: tuple[float, float], degree: int) -> Array:

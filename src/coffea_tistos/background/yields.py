@@ -115,6 +115,7 @@ class Extraction:
     fits: list["FitResult"] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     sweights: SWeights | None = None
+    windows: dict[str, Yields] = field(default_factory=dict)  # before the subtraction
 
 
 def flatten(counts: Counts) -> tuple[Array, Array]:

@@ -1,0 +1,37 @@
+"""The `tistos` command, a thin shell over the Python API."""
+
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from coffea_tistos.cli.parser import build_parser
+from coffea_tistos.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status: 0, or 2 for bad input."""
+    try:
+        options = build_parser().parse_args(arguments)
+        module, function = options.action.split(":")
+        getattr(import_module(f"coffea_tistos.cli.{module}"), function)(options)
+    except BrokenPipeError:  # as from `| head`; the outputs are written before anything is printed
+        return 0
+    except (InputError, OSError) as error:
+        print(f"tistos: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("tistos: interrupted; the same command resumes", file=sys.stderr)
+        return 130
+    return 0
+
+
+def run() -> None:
+    """The entry point of the process."""
+    # Most objects come from imports and live on, so frequent collections find nothing.
+    gc.set_threshold(200_000, 20, 100)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace", line_buffering=True)  # type: ignore[union-attr]
+    status = main()
+    os._exit(status)  # taking TensorFlow apart would cost most of a second

@@ -1,6 +1,6 @@
 """Every efficiency of one component: in each bin, in each projection and in total."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -37,13 +37,13 @@ class Grouping:
 
     def __init__(
         self,
-        datasets: Sequence[Yields],
+        yields: Yields,
         axes: tuple[Any, ...],
         kinds: Sequence[str],
         limits: Limits,
         options: Estimation,
     ) -> None:
-        self.yields = Yields.stack(datasets)
+        self.yields = yields
         self.axes, self.kinds, self.limits, self.options = axes, kinds, limits, options
         self.shape = tuple(map(len, axes))
         self.dataset, self.bin = np.divmod(np.arange(len(self.yields.value)), prod(self.shape))
@@ -52,7 +52,7 @@ class Grouping:
         self.dead = np.zeros(len(self.bin), bool)
         if not self.probes:
             self.dead = pooling.below_threshold(self.yields, self.positions)
-        self._blocks: dict[str, Array] = {}
+        self._blocks: dict[Hashable, Array] = {}
 
     @cached_property
     def path(self) -> Array:
@@ -65,28 +65,31 @@ class Grouping:
         for kind in self.kinds:
             separate = self.bin if self.probes else np.arange(len(self.bin))
             bins = self._estimate(kind, self.axes, self.bin, separate)
-            total = self._pooled(kind, (), everything, "total")
+            total = self._pooled(kind, (), everything, ())
             found[kind] = Efficiency(
                 **vars(bins),
                 projections={
-                    axis.name: self._pooled(kind, (axis,), position, f"axis {axis.name}")
+                    axis.name: self._pooled(kind, (axis,), position, axis.name)
                     if len(self.axes) > 1
                     else bins
                     for axis, position in zip(self.axes, self.positions, strict=True)
                 },
                 total=total,
-                measurable_total=self._pooled(kind, (), self.dead.astype(int), "measurable")
+                measurable_total=self._pooled(kind, (), self.dead.astype(int), ("measurable",))
                 if self.dead.any() and not self.dead.all()
                 else total,
                 ratio_of_sums=self._estimate(kind, (), everything, everything),
             )
         return found
 
-    def _pooled(self, kind: str, axes: tuple[Any, ...], groups: Array, key: str) -> Estimate:
+    def _pool(self, groups: Array, key: Hashable) -> Array:
         if key not in self._blocks and not self.probes:
             slices = self.dataset * (groups.max() + 1) + groups
             self._blocks[key] = pooling.pool(self.yields, self.path, slices)
-        return self._estimate(kind, axes, groups, self._blocks.get(key, groups), pooled=True)
+        return self._blocks.get(key, groups)
+
+    def _pooled(self, kind: str, axes: tuple[Any, ...], groups: Array, key: Hashable) -> Estimate:
+        return self._estimate(kind, axes, groups, self._pool(groups, key), pooled=True)
 
     def _estimate(
         self, kind: str, axes: tuple[Any, ...], groups: Array, blocks: Array, *, pooled: bool = False
@@ -96,7 +99,7 @@ class Grouping:
         status = raise_to(ratio.status, self.limits.per_bin.get(kind, Status.OK))
         several = np.bincount(groups, entries > 0) > 1
         status = raise_to(status, self.limits.combined.get(kind, Status.OK), several)
-        if axes is self.axes:
+        if groups is self.bin:
             sparse = np.bincount(groups, entries) < self.options.min_entries
             status = raise_to(status, Status.TOO_FEW, sparse)
         shape = tuple(map(len, axes))
@@ -125,30 +128,48 @@ class Grouping:
             details,
         )
 
-    @np.errstate(all="ignore")
-    def counts(self) -> dict[str, dict[str, Array]]:
-        """The signal in each category and bin, with its variance."""
-        value = self.yields.value
+    def counts(self, windows: Mapping[str, Yields]) -> dict[str, dict[str, Any]]:
+        """The signal in each category, and the contents of mass `windows`, with variances."""
         only_tis, only_tos = TIS - TISTOS, TOS - TISTOS
-        linear = {"pass": TISTOS, "fail": only_tis}
+        categories = {"pass": TISTOS, "fail": only_tis}
         if not self.probes:
-            linear = {"tis": TIS, "tos": TOS, "tistos": TISTOS, "tis_only": only_tis}
-            linear |= {"tos_only": only_tos} | ({"trig": TRIG} if "trig" in self.kinds else {})
-        parts = {name: (value @ c, np.broadcast_to(c, value.shape)) for name, c in linear.items()}
+            categories = {"tis": TIS, "tos": TOS, "tistos": TISTOS, "trig": TRIG}
+        if "trig" not in self.kinds:
+            categories.pop("trig", None)
+        wanted: dict[str, tuple[Yields, Array | None]] = {
+            f"{name}{'_' * bool(window)}{window}": (yields, category)
+            for window, yields in {"": self.yields, **windows}.items()
+            for name, category in categories.items()
+        }
         if not self.probes:
-            selected = (value @ TIS) * (value @ TOS) / (value @ TISTOS)
-            known = (value @ TISTOS > 0) & (selected > 0)
-            known &= is_defined(np.array(self.limits.per_bin.get("trig", Status.OK).rank))
-            selected = np.where(known, selected, np.nan)
-            parts["sel"] = selected, selected[:, None] * log_selected_gradient(value)
-        size, counts = prod(self.shape), {}
-        failed = np.where(is_defined(self.yields.status), 0, np.nan)
-        for name, (total, gradient) in parts.items():
-            own = np.einsum("bi,bij,bj->b", gradient, self.yields.covariance, gradient)
-            factors = sum_by(self.bin, np.einsum("bi,bir->br", gradient, self.yields.factors), size)
-            shared = ((factors @ self.yields.coupling) * factors).sum(axis=1)
-            counts[name] = {
-                "value": np.bincount(self.bin, total + failed).reshape(self.shape),
-                "variance": (np.bincount(self.bin, own + failed) + shared).reshape(self.shape),
+            derived = {"tis_only": only_tis, "tos_only": only_tos, "sel": None}
+            wanted |= {name: (self.yields, category) for name, category in derived.items()}
+        counts = {}
+        for name, (yields, category) in wanted.items():
+            per_bin = self._count(yields, category, self.bin, np.arange(len(self.bin)))
+            counts[name] = {key: part.reshape(self.shape) for key, part in per_bin.items()}
+            counts[name]["projections"] = {
+                axis.name: self._count(yields, category, position, self._pool(position, axis.name))
+                for axis, position in zip(self.axes, self.positions, strict=True)
             }
         return counts
+
+    @np.errstate(all="ignore")
+    def _count(
+        self, yields: Yields, category: Array | None, groups: Array, blocks: Array
+    ) -> dict[str, Any]:
+        """Sums of a category over groups of bins. None stands for N_sel."""
+        gradient = np.broadcast_to(category if category is not None else 0, yields.value.shape)
+        if category is None:
+            pooled = sum_by(blocks, yields.value, blocks.max() + 1)[blocks]
+            tis, tos, tistos = (pooled @ c for c in (TIS, TOS, TISTOS))
+            known = (np.minimum(np.minimum(tis, tos), tistos) > 0) & self.limits.allow("trig")
+            selected = np.where(known, tis * tos / tistos, np.nan)
+            gradient = selected[:, None] * log_selected_gradient(pooled)
+        # Both are homogeneous in the yields, so the gradient also gives the value.
+        gradient = np.where(is_defined(yields.status)[:, None], gradient, np.nan)
+        own = np.einsum("bi,bij,bj->b", gradient, yields.covariance, gradient)
+        factors = sum_by(groups, np.einsum("bi,bir->br", gradient, yields.factors), groups.max() + 1)
+        shared = ((factors @ yields.coupling) * factors).sum(axis=1)
+        value = np.bincount(groups, (gradient * yields.value).sum(axis=1))
+        return {"value": value, "variance": np.bincount(groups, own) + shared}

@@ -23,6 +23,9 @@ class Limits:
             for kind in kinds.split():
                 table[kind] = max(table.get(kind, Status.OK), status, key=lambda s: s.rank)
 
+    def allow(self, kind: str) -> bool:
+        return self.per_bin.get(kind, Status.OK).rank < Status.NO_TISTOS.rank
+
 
 def check_sample(counts: Counts, limits: Limits, *, unfiltered: bool) -> None:
     limits.notes += _bookkeeping(counts)

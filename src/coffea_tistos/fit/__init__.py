@@ -1,5 +1,19 @@
 """Fitting many mass histograms at once, with zfit's shapes."""
 
+import gc
 import os
+import sys
 
-os.environ.setdefault("ZFIT_DISABLE_TF_WARNINGS", "1")
+
+def load_zfit() -> None:
+    """Import zfit quietly. It silences TensorFlow only if it is the first to import it."""
+    if "zfit" in sys.modules:
+        return
+    os.environ.setdefault("ZFIT_DISABLE_TF_WARNINGS", "1")
+    collecting = gc.isenabled()
+    gc.disable()  # the import makes millions of objects that all live on
+    try:
+        import zfit  # noqa: F401
+    finally:
+        if collecting:
+            gc.enable()

@@ -1,6 +1,6 @@
 """What became of each fit: convergence, goodness, parameters at limits, pulls and a plot."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -85,10 +85,10 @@ class FitResult:
     def pulls(self) -> Array:
         return self._curves().pulls
 
-    def plot(self) -> Any:
+    def plot(self, make_figure: Callable[..., Any] = plots.new_figure) -> Any:
         """Each cell's data, model and pulls. Returns the matplotlib figure."""
         curves = self._curves()
-        return plots.FitFigure(curves, plots.new_figure).show(curves, self.title)
+        return plots.FitFigure(curves, make_figure).show(curves, self.title)
 
     @property
     def title(self) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from coffea_tistos.config.methods import Fit
 from coffea_tistos.errors import InputError, unknown
+from coffea_tistos.fit import load_zfit
 from coffea_tistos.fit.layout import WIDTH_RATIO, Layout
 from coffea_tistos.fit.likelihood import Likelihood, solve
 from coffea_tistos.fit.minimise import BATCH, Minima, minimise
@@ -51,7 +52,8 @@ class Stage:
 
 class Fitter:
     def __init__(self, method: Fit, edges: Array, cells: Sequence[str]) -> None:
-        from coffea_tistos.fit.density import bin_model  # loads zfit
+        load_zfit()
+        from coffea_tistos.fit.density import bin_model
 
         self.method = method
         model = bin_model(method.model, edges)

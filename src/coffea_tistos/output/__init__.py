@@ -1,0 +1,1 @@
+"""Other programs' formats: ROOT files and correctionlib."""

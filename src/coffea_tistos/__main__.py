@@ -1,0 +1,4 @@
+from coffea_tistos.cli import run
+
+if __name__ == "__main__":
+    run()

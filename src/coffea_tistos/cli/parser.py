@@ -1,0 +1,167 @@
+"""The commands and their flags. Nothing heavy is imported here, so `--help` is instant."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn
+
+from coffea_tistos.errors import InputError, unknown
+
+METHODS = {
+    "count": "efficiencies from plain counts or ready-made sWeights",
+    "sideband": "efficiencies after sideband subtraction",
+    "fit-count": "efficiencies from a mass fit in every bin",
+    "sweights": "efficiencies from one mass fit and sPlot",
+}
+STYLES = ("LHCb", "CMS", "ATLAS", "ALICE", "plain")
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Name the nearest flag for a misspelt one, before a required one is missed."""
+        for word in args or () if self.get_default("action") else ():
+            flag = word.partition("=")[0]
+            if flag.startswith("--") and flag not in self._option_string_actions:
+                raise unknown("flag", flag, self._option_string_actions, self.prog)
+        return super().parse_known_args(args, namespace)
+
+
+def many(group: Any, flag: str, metavar: str, text: str, **options: Any) -> None:
+    """A flag with several values. Given twice, it keeps both."""
+    group.add_argument(flag, nargs="+", action="extend", default=[], metavar=metavar, help=text, **options)
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="tistos", description="Trigger and selection efficiencies from data.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, action: str, text: str) -> Any:
+        own = commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+        own.set_defaults(action=action, command=name)
+        return own
+
+    demo = command("demo", "tools:demo", "try all methods on a generated sample")
+    demo.add_argument("--output", type=Path, default=Path("tistos-demo"), metavar="FOLDER")
+    demo.add_argument("--candidates", type=int, default=200_000, metavar="N")
+    demo.add_argument("--seed", type=int, default=1)
+
+    for name, text in METHODS.items():
+        _measurement_flags(command(name, "measure:measure", text))
+
+    merge = command("merge", "tools:merge", "add the counts of separate jobs")
+    merge.add_argument("counts", nargs="+", metavar="COUNTS.npz")
+    merge.add_argument("--output", required=True, metavar="SUM.npz")
+
+    inspect = command("inspect", "studies:inspect", "list a file's trees and lines, and start a study")
+    inspect.add_argument("file", metavar="FILE[:TREE]")
+    inspect.add_argument("--tree")
+    inspect.add_argument("--output", metavar="STUDY.yaml", help="by default study.yaml, if it is new")
+
+    run = command("run", "studies:run", "run a study, from the files to the report")
+    run.add_argument("study", metavar="STUDY.yaml")
+    run.add_argument("--output", type=Path, metavar="FOLDER", help="by default STUDY-results")
+    _execution_flags(run)
+
+    command("schema", "studies:schema", "print the JSON schema of study files")
+
+    apply = command("apply", "tools:apply", "weight another sample with an efficiency map")
+    apply.add_argument("result", metavar="RESULT.json")
+    many(apply, "--path", "FILE", "the sample", required=True)
+    apply.add_argument("--tree")
+    apply.add_argument("--efficiency", metavar="KIND", help="tos, tis, trig or pass; by default the first")
+    many(apply, "--variables", "EXPRESSION", "the map's variables in this sample, if they differ")
+    many(apply, "--cut", "EXPRESSION", "the candidates to average over")
+    many(apply, "--weight", "EXPRESSION", "their weights in the average")
+    apply.add_argument("--clamp", action="store_true", help="outside the map, use the nearest bin")
+    apply.add_argument("--output", metavar="FRIEND.root", help="a friend tree of the efficiencies")
+
+    separation = command("separation", "selections:separation", "rank variables by separation power")
+    _sample_flags(separation, required=True)
+    separation.add_argument("--fraction", type=float, default=0.5, help="of signal (default 0.5)")
+    separation.add_argument("--output", metavar="RANKING.json")
+
+    train = command("train", "selections:train", "train and validate k-fold BDTs")
+    train.add_argument("--config", metavar="TRAINING.yaml", help="all settings; flags override it")
+    _sample_flags(train, required=False)
+    many(train, "--event-id", "EXPRESSION", "keeps the candidates of an event in one fold")
+    train.add_argument("--folds", type=int, metavar="K", help="default 5")
+    train.add_argument("--threads", type=int, metavar="N")
+    train.add_argument("--no-report", action="store_true", help="write only the models and metrics")
+    train.add_argument("--output", type=Path, required=True, metavar="FOLDER")
+
+    score = command("score", "selections:score", "write a BDT's score as a friend tree")
+    score.add_argument("model", metavar="MODEL.json")
+    many(score, "--path", "FILE", "the sample", required=True)
+    score.add_argument("--tree")
+    score.add_argument("--name", default="bdt", help="of the branch (default bdt)")
+    score.add_argument("--output", required=True, metavar="FRIEND.root")
+    return parser
+
+
+def _sample_flags(parser: Any, *, required: bool) -> None:
+    for name in ("signal", "background"):
+        many(parser, f"--{name}", "FILE:TREE", f"the {name} sample", required=required)
+        many(parser, f"--{name}-cut", "EXPRESSION", f"cuts on the {name}")
+        many(parser, f"--{name}-weight", "EXPRESSION", f"weights of the {name}")
+    many(parser, "--variables", "EXPRESSION", "the inputs", required=required)
+
+
+def _execution_flags(parser: Any) -> None:
+    group = parser.add_argument_group("running")
+    group.add_argument("--threads", type=int, metavar="N", help="by default one for each core, up to 8")
+    group.add_argument("--scheduler", metavar="ADDRESS", help="run on this dask scheduler")
+    group.add_argument("--skip-bad-files", action="store_true", help="leave out unreadable files")
+
+
+def _measurement_flags(parser: Any) -> None:
+    data = parser.add_argument_group("data")
+    many(data, "--path", "FILE", "files, globs, FILE:TREE, a .txt list, or a coffea fileset")
+    data.add_argument("--tree", help="needed only where a file has several")
+    many(data, "--friend-path", "FILE", "trees with further branches for the same entries")
+    data.add_argument("--friend-tree", metavar="TREE")
+    data.add_argument("--counts", metavar="COUNTS.npz", help="use saved counts, and read no data")
+
+    what = parser.add_argument_group("what to measure")
+    what.add_argument("--binning", metavar="FILE", help="variables and their bins")
+    what.add_argument("--particle", metavar="NAME")
+    many(what, "--tis", "LINE", "names or regular expressions")
+    many(what, "--tos", "LINE", "OR within a level, AND between levels")
+    many(what, "--tos-particle", "NAME", "take TOS from any of these particles")
+    trig = what.add_mutually_exclusive_group()
+    many(trig, "--trig", "LINE", "by default the TOS lines")
+    trig.add_argument("--no-trig", action="store_true", help="leave the Trig efficiency out")
+    what.add_argument("--absent-lines-did-not-fire", action="store_true", help="let files lack a line")
+    what.add_argument("--pass", dest="passes", metavar="EXPRESSION", help="tag and probe")
+    many(what, "--cut", "EXPRESSION", "conditions that candidates must meet")
+    many(what, "--given", "EXPRESSION", "conditions on earlier trigger levels")
+    many(what, "--weight", "EXPRESSION", "event weights, multiplied")
+    what.add_argument("--sweight", metavar="EXPRESSION", help="a ready-made sWeight, for `count`")
+    many(what, "--event-id", "EXPRESSION", "report the candidates for each event")
+    what.add_argument("--one-per-event", action="store_true", help="keep one of them, by hash")
+    many(what, "--bdt", "NAME=MODEL.json", "a trained score, for use in any expression")
+
+    how = parser.add_argument_group("how to estimate")
+    how.add_argument("--sideband", metavar="FILE", help="the windows")
+    how.add_argument("--fit-description", metavar="FILE", help="the mass model")
+    how.add_argument("--workspace", help=argparse.SUPPRESS)
+    many(how, "--fix", "PARAMETER", "hold at the whole sample's or the reference's value")
+    many(how, "--constrain", "PARAMETER", "constrain to that value within its error")
+    how.add_argument("--reference", metavar="RESULT.json", help="a fit to simulation")
+    how.add_argument("--minimiser", choices=("scoring", "zfit"))
+    how.add_argument("--max-attempts", type=int, metavar="N", help="of zfit on a failed fit")
+    how.add_argument("--interval", choices=("generalised-wilson", "wilson", "poisson"))
+    how.add_argument("--confidence", type=float, metavar="LEVEL", help="default 0.68")
+    how.add_argument("--min-entries", type=float, metavar="N", help="leave sparser bins undefined")
+    how.add_argument("--unfiltered", action="store_true", help="no trigger filtered the sample")
+
+    out = parser.add_argument_group("output")
+    out.add_argument("--output", required=True, metavar="FILE", help=".json, .root, or .npz for counts")
+    out.add_argument("--save-counts", metavar="COUNTS.npz", help="keep the counts too")
+    out.add_argument("--report", metavar="REPORT.html", help="plots, every fit, and the settings")
+    out.add_argument("--style", choices=STYLES, default="LHCb", help="of the report's figures")
+    _execution_flags(parser)

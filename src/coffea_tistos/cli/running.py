@@ -1,0 +1,75 @@
+"""What the commands that read much data have in common."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from coffea_tistos.errors import InputError
+from coffea_tistos.fill.reading import Execution
+from coffea_tistos.fit import load_zfit
+
+T = TypeVar("T")
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The flags that were used, so that the defaults stay in one place."""
+    return {name: value for name, value in options.items() if value is not None and value != []}
+
+
+@contextmanager
+def execution_of(options: Namespace) -> Iterator[Execution]:
+    settings = Execution(
+        threads=options.threads or None, skip_bad_files=options.skip_bad_files, progress=True
+    )
+    if not options.scheduler:
+        yield settings
+        return
+    from distributed import Client
+
+    try:
+        client = Client(options.scheduler, timeout=15)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach the scheduler {options.scheduler}: {error}") from None
+    with client:
+        yield settings.replace(client=client)
+
+
+def while_zfit_loads(work: Callable[[], T], execution: Execution) -> T:
+    """Do the work in a second process, because importing zfit holds Python's lock for seconds."""
+    if sys.platform != "linux" or "zfit" in sys.modules or execution.client is not None:
+        return work()
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=_serve, args=(work, sender), daemon=True)
+    child.start()
+    sender.close()
+    try:
+        load_zfit()
+        outcome = receiver.recv()
+    except EOFError:
+        raise OSError("the process that reads the files died; was memory short?") from None
+    finally:
+        child.kill()
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _serve(work: Callable[[], Any], sender: Any) -> None:
+    def end_with_parent() -> None:
+        parent.join()
+        os._exit(1)
+
+    parent: Any = multiprocessing.parent_process()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    try:
+        sender.send(work())
+    except (InputError, OSError) as error:
+        sender.send(error)

@@ -1,0 +1,54 @@
+"""`tistos demo|merge|apply`."""
+
+from argparse import Namespace
+
+from coffea_tistos.errors import InputError
+from coffea_tistos.files import check_writable
+from coffea_tistos.fill.counts import Counts, load_counts, save_counts
+
+
+def demo(options: Namespace) -> None:
+    from coffea_tistos.demo import run_demo
+
+    if options.candidates < 1000 or options.seed < 0:
+        raise InputError("the demo needs 1,000 or more candidates, and a seed that is not negative")
+    run_demo(options.output, options.candidates, options.seed)
+
+
+def merge(options: Namespace) -> None:
+    if not options.output.endswith(".npz"):
+        raise InputError("merged counts go to a .npz file; estimate from it with --counts")
+    check_writable(options.output, options.counts)
+    total: dict[str, Counts] = {}
+    for path in options.counts:
+        found, notes = load_counts(path)
+        if "done" in notes:
+            raise InputError(f"{path} is the checkpoint of a job that has not finished")
+        for name, counts in found.items():
+            try:
+                total[name] = total[name] + counts if name in total else counts
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from None
+    save_counts(options.output, total)
+    print(*(f"{name} {counts}".strip() for name, counts in total.items()), sep="\n")
+    print(f"Wrote {options.output}")
+
+
+def apply(options: Namespace) -> None:
+    from coffea_tistos.maps import apply_map
+    from coffea_tistos.result import Result
+
+    result = Result.load(options.result)
+    if options.output:
+        check_writable(options.output, [options.result])
+    applied = apply_map(
+        result[options.efficiency or next(iter(result.efficiencies))],
+        options.path,
+        tree=options.tree,
+        variables=options.variables,
+        cuts=options.cut,
+        weights=options.weight,
+        clamp=options.clamp,
+        friend=options.output,
+    )
+    print(applied)
