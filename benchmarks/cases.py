@@ -22,11 +22,9 @@ def grid(pt_edges, eta_edges):
 
 FEW_BINS = grid([2000, 4000, 6000, 9000, 25000], [2, 5])
 SOME_BINS = grid([2000, 3500, 5000, 6500, 8500, 11000, 25000], [2, 3.5, 5])
-# Twenty pT bins with equally many TISTOS candidates.
-MANY_BINS = grid(
-    1000 * np.array([2, 3.5, 4.3, 4.9, 5.45, 5.95, 6.45, 6.9, 7.4, 7.85, 8.35, 8.85, 9.4, 10, 10.65, 11.4, 12.25, 13.3, 14.7, 17, 25]),
-    np.linspace(2, 5, 13),
-)  # fmt: skip
+# Twenty pT bins with about equally many TISTOS candidates.
+GEV = "2 3.5 4.3 4.9 5.45 5.95 6.45 6.9 7.4 7.85 8.35 8.85 9.4 10 10.65 11.4 12.25 13.3 14.7 17 25"
+MANY_BINS = grid(1000 * np.array(GEV.split(), float), np.linspace(2, 5, 13))
 PEAKING_MODEL = toys.MODEL.replace(
     components=toys.MODEL.components
     | {"peak": {"function": "Gaussian", "parameters": {"m": [5200, 5170, 5230], "s": [18, 10, 30]}}}
@@ -50,16 +48,30 @@ class TwoLevels(Toy):
         any_tis = events[f"B_{LINE}Decision_TIS"] | events[f"B_{OTHER_LINE}Decision_TIS"]
         tos = rng.random(n) < self.l0_tos[events[f"B_{LINE}Decision_TOS"].astype(int)]
         tis = rng.random(n) < self.l0_tis[any_tis.astype(int)]
-        return events | {"B_L0MuonDecision_TOS": tos, "B_L0MuonDecision_TIS": tis, "L0MuonDecision": tos | tis}
+        return events | {
+            "B_L0MuonDecision_TOS": tos,
+            "B_L0MuonDecision_TIS": tis,
+            "L0MuonDecision": tos | tis,
+        }
 
     def efficiencies(self, pt, eta):
         chances, trig = self.chances(pt, eta), 0
         for flags in product((0, 1), repeat=3):
             tos, tis, other = flags
-            chance = np.prod([p if flag else 1 - p for p, flag in zip(chances, flags, strict=True)], 0)
-            trig += chance * (tos or tis) * (1 - (1 - self.l0_tos[tos]) * (1 - self.l0_tis[tis or other]))
+            chance = np.prod(
+                [p if flag else 1 - p for p, flag in zip(chances, flags, strict=True)], 0
+            )
+            trig += (
+                chance
+                * (tos or tis)
+                * (1 - (1 - self.l0_tos[tos]) * (1 - self.l0_tis[tis or other]))
+            )
         single = super().efficiencies(pt, eta)
-        return {"tos": single["tos"] * self.l0_tos[1], "tis": single["tis"] * self.l0_tis[1], "trig": trig}
+        return {
+            "tos": single["tos"] * self.l0_tos[1],
+            "tis": single["tis"] * self.l0_tis[1],
+            "trig": trig,
+        }
 
 
 def weighted(draw):
@@ -98,7 +110,9 @@ class Case:
     extreme: bool = False  # near 0 or 1, where covering more is acceptable
 
     def events(self, seed):
-        return self.change(self.toy.generate(self.candidates, seed), np.random.default_rng([*seed, 1]))
+        return self.change(
+            self.toy.generate(self.candidates, seed), np.random.default_rng([*seed, 1])
+        )
 
     def results(self, seed):
         events = self.events(seed)
@@ -132,10 +146,14 @@ CASES = {
     "weights of 1e-4": Case(change=weighted(lambda rng, n: 1e-4 * rng.uniform(0.5, 1.5, n))),
     "weights of 1e4": Case(change=weighted(lambda rng, n: 1e4 * rng.uniform(0.5, 1.5, n))),
     "log-normal weights": Case(100_000, change=weighted(lambda rng, n: rng.lognormal(0, 1, n))),
-    "15% negative weights": Case(100_000, change=weighted(lambda rng, n: rng.choice([1.0, -1], n, p=[0.85, 0.15]))),
+    "15% negative weights": Case(
+        100_000, change=weighted(lambda rng, n: rng.choice([1.0, -1], n, p=[0.85, 0.15]))
+    ),
     "prescale of 5 without TOS": Case(100_000, change=prescaled),
     "ready-made sWeights": Case(methods=("count",), change=with_sweights),
-    "TIS from another line": Case(100_000, OtherLine(), trigger=TisTos("B", tos=LINE, tis=OTHER_LINE)),
+    "TIS from another line": Case(
+        100_000, OtherLine(), trigger=TisTos("B", tos=LINE, tis=OTHER_LINE)
+    ),
     "fired, but neither TIS nor TOS": Case(toy=Toy(neither=0.2)),
     "240 bins, 20,000 candidates": Case(20_000, axes=MANY_BINS),
     "resolution and slope change with pT": Case(100_000, Toy(drift=0.25), ("fit-count",)),

@@ -14,6 +14,7 @@ _MODULES = {
     "config.trigger": ["PassFail", "TisTos"],
     "efficiency.closure": ["closure"],
     "efficiency.estimates": ["Efficiency", "Estimate"],
+    "efficiency.systematics": ["Systematics", "scale_factor"],
     "errors": ["InputError"],
     "estimation": ["estimate"],
     "fill.counts": ["Counts"],
@@ -21,9 +22,16 @@ _MODULES = {
     "fill.hits": ["classify_hits"],
     "fill.processor": ["EfficiencyProcessor"],
     "fill.scanning": ["equal_population_axes"],
+    "maps": ["apply_map"],
     "measurement": ["Measurement", "read_counts"],
+    "output.corrections": ["to_correction"],
     "result": ["Result"],
+    "selection.classifier": ["Classifier"],
+    "selection.comparison": ["Control"],
+    "selection.inputs": ["rank_variables"],
+    "selection.training": ["Training"],
     "stats.separation": ["Sample", "fraction_covariance", "kendall_tau", "separation_power"],
+    "study.running": ["Study"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

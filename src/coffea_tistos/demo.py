@@ -21,7 +21,9 @@ def run_demo(folder: Path, candidates: int, seed: int) -> None:
     toy, sample = toys.Toy(), folder / "sample.root"
     print(f"Generating {candidates:,} B+ -> J/psi K+ like candidates in {sample}", flush=True)
     toys.write_tree(sample, toy.generate(candidates, seed))
-    measurement = Measurement(trigger=toys.TRIGGER, axes=toys.AXES, alternatives=[*METHODS.values()])
+    measurement = Measurement(
+        trigger=toys.TRIGGER, axes=toys.AXES, alternatives=[*METHODS.values()]
+    )
     counts = measurement.read(sample, progress=True)
     print("Removing the background in three ways (zfit takes a few seconds to load)\n", flush=True)
     results = {name: measurement.estimate(counts, method) for name, method in METHODS.items()}

@@ -125,7 +125,9 @@ def _extract(counts: Counts, method: Method, refit: Refits) -> Extraction:
     found = remove_background(counts, method)
     shape = tuple(map(len, counts.axes))
     for index, other in refit.items():
-        if len(index) != len(shape) or not all(0 <= i < n for i, n in zip(index, shape, strict=True)):
+        if len(index) != len(shape) or not all(
+            0 <= i < n for i, n in zip(index, shape, strict=True)
+        ):
             raise InputError(f"there is no bin {index} in a binning of the shape {shape}")
         again = remove_background(counts, other)
         rows = np.arange(int(np.prod(shape)))
@@ -138,7 +140,8 @@ def _extract(counts: Counts, method: Method, refit: Refits) -> Extraction:
                 name: Yields.stack([found.yields[name], again.yields[twin]]).take(rows)
                 for name, twin in twins.items()
             },
-            fits=[f for f in found.fits if f.bin != index] + [f for f in again.fits if f.bin == index],
+            fits=[f for f in found.fits if f.bin != index]
+            + [f for f in again.fits if f.bin == index],
         )
     return found
 

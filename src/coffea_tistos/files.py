@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import tempfile
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,6 +45,12 @@ def atomic(path: PathLike) -> Iterator[Path]:
 def write_text(path: PathLike, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def slug(name: str) -> str:
+    """A user's name as part of a file name. Names that differ stay different."""
+    safe = re.sub(r"[^\w+-]+", "_", name, flags=re.ASCII)[:60]
+    return safe if safe == name else f"{safe}-{zlib.crc32(name.encode()):08x}"
 
 
 def plain(value: Any) -> Any:

@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from coffea_tistos.errors import unknown
 from coffea_tistos.stats import Array
 
+Style = Literal["LHCb", "CMS", "ATLAS", "ALICE", "plain"]
 STYLES = {"LHCb": "LHCb2", "CMS": "CMS", "ATLAS": "ATLAS", "ALICE": "ALICE", "plain": None}
 MAX_ANNOTATED = 80
 
@@ -142,6 +143,13 @@ def draw_map(
         ax.text(i + 0.5, j + 0.5, text, ha="center", va="center", color=colour, size=size)
 
 
+def ratio_panels(figure: Any) -> tuple[Any, Any]:
+    """Axes, with a low panel for a ratio beneath them."""
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1.2])
+    bottom.axhline(1, color="0.6", lw=1)
+    return top, bottom
+
+
 class FitFigure:
     """Data, model and pulls for each cell. Showing another fit in it is far quicker than anew."""
 
@@ -155,7 +163,10 @@ class FitFigure:
         self.title = self.figure.text(0.5, 0.94, "", ha="center", size=11)
         self.lines = []
         for cell, (top, bottom) in zip(curves.cells, self.panels, strict=True):
-            parts = [top.plot([], "--", color=f"C{i + 1}", lw=1.2)[0] for i in range(len(curves.components))]
+            parts = [
+                top.plot([], "--", color=f"C{i + 1}", lw=1.2)[0]
+                for i in range(len(curves.components))
+            ]
             (bars,) = top.plot([], color="black", lw=0.6)
             (points,) = top.plot([], "o", color="black", markersize=1.8)
             (total,) = top.plot([], color="C0", lw=1.4)

@@ -84,7 +84,9 @@ class Result:
         for fit in self.fits:
             if fit.bin == (index or None):
                 return fit
-        raise InputError(f"there is no fit of {f'the bin {index}' if index else 'the whole sample'}")
+        raise InputError(
+            f"there is no fit of {f'the bin {index}' if index else 'the whole sample'}"
+        )
 
     @property
     def parameters(self) -> dict[str, tuple[float, float]]:
@@ -100,7 +102,7 @@ class Result:
         frames = {kind: part.to_dataframe() for kind, part in self.efficiencies.items()}
         return pd.concat(frames, names=["efficiency"]).reset_index(level=0).reset_index(drop=True)
 
-    def _table(self) -> tuple[list[str], Iterator[list[str]]]:
+    def table(self) -> tuple[list[str], Iterator[list[str]]]:
         def rows() -> Iterator[list[str]]:
             parts = self.efficiencies.values()
             yield ["total", "", *(part.total.cell() for part in parts)]
@@ -111,13 +113,17 @@ class Result:
 
         return ["", "", *(TITLES[kind] for kind in self.efficiencies)], rows()
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         settings, flow = self.record["settings"], self.record["flow"]
         lines = [f"{TITLES[role]}: {text}" for role, text in self.record["expressions"].items()]
         if flow:
             removed = {reason: n for reason, n in flow.items() if n and reason != "read"}
-            kept = f"{flow['read'] - sum(removed.values()):,} of {flow['read']:,} candidates counted"
-            lines.append("; ".join([kept, *(f"{n:,} {_removed_by(r)}" for r, n in removed.items())]))
+            kept = (
+                f"{flow['read'] - sum(removed.values()):,} of {flow['read']:,} candidates counted"
+            )
+            lines.append(
+                "; ".join([kept, *(f"{n:,} {_removed_by(r)}" for r, n in removed.items())])
+            )
         interval = f"{100 * settings['confidence']:g}% {settings['interval']} intervals"
         return [*lines, f"Method: {settings['background']['method']}; {interval}"]
 
@@ -126,7 +132,9 @@ class Result:
         found: dict[str, list[str]] = {}
         for kind, efficiency in self.efficiencies.items():
             for status, n in Counter(efficiency.status.ravel()).items():
-                found.setdefault(status, []).append(f"{TITLES[kind]} in {n} of {efficiency.status.size} bins")
+                found.setdefault(status, []).append(
+                    f"{TITLES[kind]} in {n} of {efficiency.status.size} bins"
+                )
             for part in (efficiency.total, *efficiency.projections.values()):
                 for status in np.unique(part.status):
                     found.setdefault(status, [])
@@ -138,13 +146,15 @@ class Result:
 
     def __repr__(self) -> str:
         remarks = [f"* {remark}" for remark in (*self.notes, *self.statuses())]
-        parts = "\n".join(self._heading()), text_table(*self._table()), "\n".join(remarks)
+        parts = "\n".join(self.heading()), text_table(*self.table()), "\n".join(remarks)
         return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
-        heading = "<br>".join(map(escape, self._heading()))
-        remarks = "".join(f"<li>{escape(remark)}</li>" for remark in (*self.notes, *self.statuses()))
-        return f"<p>{heading}</p>{html_table(*self._table())}<ul>{remarks}</ul>"
+        heading = "<br>".join(map(escape, self.heading()))
+        remarks = "".join(
+            f"<li>{escape(remark)}</li>" for remark in (*self.notes, *self.statuses())
+        )
+        return f"<p>{heading}</p>{html_table(*self.table())}<ul>{remarks}</ul>"
 
     def to_dict(self) -> dict[str, Any]:
         stored = {
@@ -176,7 +186,9 @@ class Result:
         return cls(
             axes,
             {
-                name: {k: Efficiency.from_dict(part, k, axes, confidence) for k, part in parts.items()}
+                name: {
+                    k: Efficiency.from_dict(part, k, axes, confidence) for k, part in parts.items()
+                }
                 for name, parts in components.items()
             },
             _arrays(stored["counts"]),

@@ -151,4 +151,6 @@ def write_tree(path: PathLike, branches: dict[str, Array], tree: str = TREE) -> 
     with atomic(path) as scratch, uproot.recreate(scratch) as file:
         written = file.mktree(tree, {name: column.dtype for name, column in branches.items()})
         for start in range(0, len(next(iter(branches.values()))), 100_000):
-            written.extend({name: column[start : start + 100_000] for name, column in branches.items()})
+            written.extend(
+                {name: column[start : start + 100_000] for name, column in branches.items()}
+            )

@@ -125,7 +125,10 @@ def fit_and_count(counts: Counts, method: Fit) -> Extraction:
     labels = [[f"{axis.name} {label}" for label in bin_labels(axis)] for axis in counts.axes]
     indices = list(np.ndindex(*map(len, counts.axes)))
     places = [
-        (", ".join(own[i] for own, i in zip(labels, indices[row], strict=True)) or "all", indices[row])
+        (
+            ", ".join(own[i] for own, i in zip(labels, indices[row], strict=True)) or "all",
+            indices[row],
+        )
         for row in filled
     ]
     fits = diagnose(bins, expected, total, whole.units, whole.axis_label, places)

@@ -27,8 +27,8 @@ def subtract_sidebands(counts: Counts, method: Sidebands) -> Extraction:
         return Yields.independent(counts, values @ weights, variances @ weights**2)
 
     pieces = np.column_stack([counts.mass.edges[:-1], counts.mass.edges[1:]])[used]
-    whole = (part.sum(axis=0)[:, used] for part in (values, variances))
-    excess = _relative_excess(*whole, pieces, shares[used], method)
+    whole, noise = (part.sum(axis=0)[:, used] for part in (values, variances))
+    excess = _relative_excess(whole, noise, pieces, shares[used], method)
     signal = replace(weighted(in_signal - shares), bias=-excess * (values @ shares))
     within = np.flatnonzero(used + in_signal)
     span = np.zeros_like(in_signal)
@@ -65,11 +65,12 @@ def _relative_excess(
         measured = values @ difference / subtracted
         error = np.sqrt(variances @ difference**2) / np.abs(subtracted)
         exponential = _exponential_excess(values, pieces, shares, method.signal)
-    if abs(measured[-1] - exponential[-1]) < SIGNIFICANT * error[-1]:
+        from_line, from_exponential = ((measured[-1] - x) / error[-1] for x in (0, exponential[-1]))
+    if abs(from_exponential) < SIGNIFICANT and from_exponential**2 - from_line**2 < 2**2:
         assumed = exponential
     else:
-        assumed = np.full_like(measured, measured[-1])
-    excess = np.where(np.abs(measured - assumed) > SIGNIFICANT * error, measured, assumed)
+        assumed = np.full_like(measured, measured[-1] * (abs(from_line) > SIGNIFICANT))
+    excess = np.where(np.abs(measured - assumed) > (SIGNIFICANT + 1) * error, measured, assumed)
     return np.nan_to_num(excess[:-1], posinf=0, neginf=0)
 
 

@@ -32,8 +32,12 @@ def splot(counts: Counts, method: Fit) -> Extraction:
     # A wrong shape lets each component leak into the others' sums of weights.
     to_shapes = layout.spread[:, len(layout.components) :, n:]
     leak = np.einsum("ckm,clm->ckl", weights, slopes)
-    follows = -np.einsum("ckl,bcl,cls->bcks", leak, value[:, :, layout.owner], to_shapes, optimize=True)
-    influence = np.einsum("sp,clp,clm->scm", minima.inverse[0, n:], layout.spread, jacobian, optimize=True)
+    follows = -np.einsum(
+        "ckl,bcl,cls->bcks", leak, value[:, :, layout.owner], to_shapes, optimize=True
+    )
+    influence = np.einsum(
+        "sp,clp,clm->scm", minima.inverse[0, n:], layout.spread, jacobian, optimize=True
+    )
     shares_noise = np.einsum(
         "ckm,bcm,scm->bcks", weights, whole.variances, influence / expected, optimize=True
     )
@@ -91,7 +95,9 @@ def _sweights(shares: Array, expected: Array) -> Array:
     from hepstats.splot import compute_sweights
 
     parts = tuple(map(_Binned, shares))
-    found = compute_sweights(_Binned(expected, parts), np.arange(len(expected)), sample_weight=expected)
+    found = compute_sweights(
+        _Binned(expected, parts), np.arange(len(expected)), sample_weight=expected
+    )
     return np.stack([found[part] for part in parts])
 
 

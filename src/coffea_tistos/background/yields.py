@@ -121,5 +121,7 @@ class Extraction:
 def flatten(counts: Counts) -> tuple[Array, Array]:
     """Values and variances as bins x cells x mass bins."""
     shape = len(counts.cells), prod(map(len, counts.axes)), len(counts.mass) if counts.mass else 1
-    values, variances = (part.reshape(shape).swapaxes(0, 1) for part in (counts.values, counts.variances))
+    values, variances = (
+        part.reshape(shape).swapaxes(0, 1) for part in (counts.values, counts.variances)
+    )
     return values, variances

@@ -109,7 +109,9 @@ def _measurement(options: Namespace, method: Method, keeps_counts: bool) -> Meas
         trigger=_trigger(options),
         axes=load_binning(options.binning),
         background=method,
-        alternatives=[_method(options, name) for name, file in others.items() if file and keeps_counts],
+        alternatives=[
+            _method(options, name) for name, file in others.items() if file and keeps_counts
+        ],
         cuts=options.cut,
         given=options.given,
         weights=options.weight,
@@ -135,7 +137,12 @@ def _check_outputs(options: Namespace, axes: tuple[Any, ...], data: list[str]) -
     elif options.report:
         raise InputError("--report needs a result; write the counts with --save-counts")
     settings = options.binning, options.sideband, options.fit_description, options.reference
-    inputs = [*data, *options.path, *filter(None, settings), *(b.partition("=")[2] for b in options.bdt)]
+    inputs = [
+        *data,
+        *options.path,
+        *filter(None, settings),
+        *(b.partition("=")[2] for b in options.bdt),
+    ]
     outputs = list(filter(None, (options.output, options.save_counts, options.report)))
     if len({Path(path).resolve() for path in outputs}) < len(outputs):
         raise InputError("--output, --save-counts and --report must be different files")
@@ -146,7 +153,10 @@ def _check_outputs(options: Namespace, axes: tuple[Any, ...], data: list[str]) -
 def _read(options: Namespace, measurement: Measurement) -> tuple[dict[str, Counts], list[Any]]:
     """The counts of each dataset, and the checkpoints that may have been written."""
     datasets = as_datasets(
-        options.path, tree=options.tree, friends=options.friend_path, friend_tree=options.friend_tree
+        options.path,
+        tree=options.tree,
+        friends=options.friend_path,
+        friend_tree=options.friend_tree,
     )
     sources = [s for d in datasets.values() for s in (*d.sources(), *d.friend_sources())]
     _check_outputs(options, measurement.axes, [source.path for source in sources])

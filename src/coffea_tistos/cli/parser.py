@@ -33,7 +33,9 @@ class Parser(argparse.ArgumentParser):
 
 def many(group: Any, flag: str, metavar: str, text: str, **options: Any) -> None:
     """A flag with several values. Given twice, it keeps both."""
-    group.add_argument(flag, nargs="+", action="extend", default=[], metavar=metavar, help=text, **options)
+    group.add_argument(
+        flag, nargs="+", action="extend", default=[], metavar=metavar, help=text, **options
+    )
 
 
 def build_parser() -> Parser:
@@ -57,10 +59,14 @@ def build_parser() -> Parser:
     merge.add_argument("counts", nargs="+", metavar="COUNTS.npz")
     merge.add_argument("--output", required=True, metavar="SUM.npz")
 
-    inspect = command("inspect", "studies:inspect", "list a file's trees and lines, and start a study")
+    inspect = command(
+        "inspect", "studies:inspect", "list a file's trees and lines, and start a study"
+    )
     inspect.add_argument("file", metavar="FILE[:TREE]")
     inspect.add_argument("--tree")
-    inspect.add_argument("--output", metavar="STUDY.yaml", help="by default study.yaml, if it is new")
+    inspect.add_argument(
+        "--output", metavar="STUDY.yaml", help="by default study.yaml, if it is new"
+    )
 
     run = command("run", "studies:run", "run a study, from the files to the report")
     run.add_argument("study", metavar="STUDY.yaml")
@@ -73,14 +79,18 @@ def build_parser() -> Parser:
     apply.add_argument("result", metavar="RESULT.json")
     many(apply, "--path", "FILE", "the sample", required=True)
     apply.add_argument("--tree")
-    apply.add_argument("--efficiency", metavar="KIND", help="tos, tis, trig or pass; by default the first")
+    apply.add_argument(
+        "--efficiency", metavar="KIND", help="tos, tis, trig or pass; by default the first"
+    )
     many(apply, "--variables", "EXPRESSION", "the map's variables in this sample, if they differ")
     many(apply, "--cut", "EXPRESSION", "the candidates to average over")
     many(apply, "--weight", "EXPRESSION", "their weights in the average")
     apply.add_argument("--clamp", action="store_true", help="outside the map, use the nearest bin")
     apply.add_argument("--output", metavar="FRIEND.root", help="a friend tree of the efficiencies")
 
-    separation = command("separation", "selections:separation", "rank variables by separation power")
+    separation = command(
+        "separation", "selections:separation", "rank variables by separation power"
+    )
     _sample_flags(separation, required=True)
     separation.add_argument("--fraction", type=float, default=0.5, help="of signal (default 0.5)")
     separation.add_argument("--output", metavar="RANKING.json")
@@ -113,7 +123,9 @@ def _sample_flags(parser: Any, *, required: bool) -> None:
 
 def _execution_flags(parser: Any) -> None:
     group = parser.add_argument_group("running")
-    group.add_argument("--threads", type=int, metavar="N", help="by default one for each core, up to 8")
+    group.add_argument(
+        "--threads", type=int, metavar="N", help="by default one for each core, up to 8"
+    )
     group.add_argument("--scheduler", metavar="ADDRESS", help="run on this dask scheduler")
     group.add_argument("--skip-bad-files", action="store_true", help="leave out unreadable files")
 
@@ -135,7 +147,9 @@ def _measurement_flags(parser: Any) -> None:
     trig = what.add_mutually_exclusive_group()
     many(trig, "--trig", "LINE", "by default the TOS lines")
     trig.add_argument("--no-trig", action="store_true", help="leave the Trig efficiency out")
-    what.add_argument("--absent-lines-did-not-fire", action="store_true", help="let files lack a line")
+    what.add_argument(
+        "--absent-lines-did-not-fire", action="store_true", help="let files lack a line"
+    )
     what.add_argument("--pass", dest="passes", metavar="EXPRESSION", help="tag and probe")
     many(what, "--cut", "EXPRESSION", "conditions that candidates must meet")
     many(what, "--given", "EXPRESSION", "conditions on earlier trigger levels")
@@ -160,7 +174,9 @@ def _measurement_flags(parser: Any) -> None:
     how.add_argument("--unfiltered", action="store_true", help="no trigger filtered the sample")
 
     out = parser.add_argument_group("output")
-    out.add_argument("--output", required=True, metavar="FILE", help=".json, .root, or .npz for counts")
+    out.add_argument(
+        "--output", required=True, metavar="FILE", help=".json, .root, or .npz for counts"
+    )
     out.add_argument("--save-counts", metavar="COUNTS.npz", help="keep the counts too")
     out.add_argument("--report", metavar="REPORT.html", help="plots, every fit, and the settings")
     out.add_argument("--style", choices=STYLES, default="LHCb", help="of the report's figures")

@@ -1,11 +1,12 @@
 """Binnings: `hist` axes, and how files spell them."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 import hist
 import numpy as np
-from pydantic import PlainValidator, PositiveInt, StrictInt, WithJsonSchema
+from pydantic import BeforeValidator, PlainValidator, PositiveInt, StrictInt, WithJsonSchema
 
 from coffea_tistos.config.settings import Many, Settings, Window, read_settings
 from coffea_tistos.errors import InputError
@@ -38,7 +39,9 @@ class AxisSettings(Settings):
             check_size([self.bins])
             return hist.axis.Variable(even_edges(*self.range, self.bins), flow=False, **named)
         if self.edges is None or len(self.edges) < 2 or self.bins or self.range:
-            raise InputError(f"{self.name} needs two or more edges, bins and a range, or categories")
+            raise InputError(
+                f"{self.name} needs two or more edges, bins and a range, or categories"
+            )
         for low, high in zip(self.edges, self.edges[1:], strict=False):
             if not low < high:
                 raise InputError(
@@ -58,9 +61,11 @@ def is_category(axis: Any) -> bool:
     return isinstance(axis, hist.axis.IntCategory | hist.axis.StrCategory)
 
 
-def describe_axis(axis: Any) -> dict[str, Any]:
+def describe_axis(axis: Any, *, label: bool = True) -> dict[str, Any]:
     """The settings that rebuild an axis. JSON has no infinity, so open ends are text."""
-    named = {"name": axis.name, "label": "" if axis.label == axis.name else axis.label}
+    named = {"name": axis.name} | (
+        {"label": axis.label} if label and axis.label != axis.name else {}
+    )
     if is_category(axis):
         return named | {"categories": list(axis)}
     if isinstance(axis, hist.axis.Boolean):
@@ -82,8 +87,13 @@ def to_axis(value: Any) -> Any:
     return AxisSettings.parse(value).build()
 
 
-Axis = Annotated[
-    Any, PlainValidator(to_axis, json_schema_input_type=AxisSettings)
+Axis = Annotated[Any, PlainValidator(to_axis, json_schema_input_type=AxisSettings)]
+Axes = Annotated[
+    Many[Axis],
+    BeforeValidator(
+        lambda given: load_binning(given) if isinstance(given, str | os.PathLike) else given,
+        json_schema_input_type=list[AxisSettings] | AxisSettings | str,
+    ),
 ]
 
 
@@ -135,7 +145,9 @@ def edge_positions(axis: Any, edges: Sequence[float] | Array) -> Array:
     tolerance = 1e-4 * np.diff(own).min() if len(own) > 2 else 1e-9
     positions = np.clip(np.searchsorted(own, np.asarray(edges) - tolerance), 0, len(own) - 1)
     for edge, position in zip(edges, positions, strict=True):
-        if not np.isclose(own[position], edge, rtol=0, atol=min(tolerance, 1e-4 * abs(edge) + 1e-9)):
+        if not np.isclose(
+            own[position], edge, rtol=0, atol=min(tolerance, 1e-4 * abs(edge) + 1e-9)
+        ):
             near = own[max(position - 1, 0) : position + 1]
             raise InputError(
                 f"{edge:g} is not an edge of the {axis.name} axis that was filled (nearest: "
@@ -147,4 +159,6 @@ def edge_positions(axis: Any, edges: Sequence[float] | Array) -> Array:
 def bin_labels(axis: Any) -> list[str]:
     if is_category(axis):
         return [str(category) for category in axis]
-    return [f"[{low:.8g}, {high:.8g})" for low, high in zip(axis.edges, axis.edges[1:], strict=False)]
+    return [
+        f"[{low:.8g}, {high:.8g})" for low, high in zip(axis.edges, axis.edges[1:], strict=False)
+    ]

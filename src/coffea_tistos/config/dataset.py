@@ -81,7 +81,9 @@ def is_remote(path: str) -> bool:
     return "://" in path
 
 
-def _expand(entries: Iterable[str], tree: str | None, listing: Path | None = None) -> Iterator[Source]:
+def _expand(
+    entries: Iterable[str], tree: str | None, listing: Path | None = None
+) -> Iterator[Source]:
     for entry in entries:
         path, own_tree = _split_tree(os.path.expanduser(entry))  # noqa: PTH111, keeps URLs whole
         if listing and not is_remote(path) and glob.glob(str(listing.parent / path)):  # noqa: PTH207

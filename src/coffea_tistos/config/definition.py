@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeInt, PlainValidator, model_validator
 
-from coffea_tistos.config.axes import Axis, check_size, describe_axis
+from coffea_tistos.config.axes import Axes, check_size, describe_axis
 from coffea_tistos.config.methods import Count, Fit, Method, mass_axis
 from coffea_tistos.config.pairs import Pairs
 from coffea_tistos.config.quantity import Derived, Quantity, describe
@@ -52,7 +52,7 @@ class Definition(Estimation):
     trigger: Annotated[
         TisTos | PassFail, PlainValidator(_check_trigger, json_schema_input_type=TisTos | PassFail)
     ]
-    axes: Many[Axis] = ()
+    axes: Axes = ()
     background: Method = Field(default_factory=Count)
     alternatives: Many[Method] = ()
     cuts: Many[Quantity] = ()
@@ -75,11 +75,15 @@ class Definition(Estimation):
             raise InputError("one candidate for each event needs an event id")
         if self.sweight is not None and not isinstance(self.background, Count):
             raise InputError("sWeights have removed the background already; use them with `count`")
-        if any(model_cuts(m) != model_cuts(self.background) for m in self.alternatives if model_cuts(m)):
+        if any(
+            model_cuts(m) != model_cuts(self.background) for m in self.alternatives if model_cuts(m)
+        ):
             raise InputError("the model of an alternative has cuts; move them to the measurement")
         check_size(map(len, self.axes), len(self.mass) if self.mass else 1)
         if self.mass:
-            mass = self.columns([self.mass.name], strict=False) - {self.mass.name} or {self.mass.name}
+            mass = self.columns([self.mass.name], strict=False) - {self.mass.name} or {
+                self.mass.name
+            }
             for name in names:
                 if name == self.mass.name or mass <= self.columns([name], strict=False):
                     raise InputError(
@@ -132,12 +136,14 @@ class Definition(Estimation):
         """What must be equal for two sets of counts to add, as JSON."""
         candidates: Any = self.candidates
         if isinstance(candidates, Pairs):
-            matches = {name: match.model_dump(mode="json") for name, match in candidates.matches.items()}
+            matches = {
+                name: match.model_dump(mode="json") for name, match in candidates.matches.items()
+            }
             candidates = {"collection": candidates.collection, "matches": matches}
         return {
             "trigger": self.trigger.describe(),
-            "axes": [describe_axis(axis) for axis in self.axes],
-            "mass": describe_axis(self.mass) if self.mass else None,
+            "axes": [describe_axis(axis, label=False) for axis in self.axes],
+            "mass": describe_axis(self.mass, label=False) if self.mass else None,
             "cuts": [describe(cut) for cut in self.all_cuts],
             "given": [describe(condition) for condition in self.given],
             "weights": sorted(describe(weight) for weight in self.weights),
@@ -167,16 +173,16 @@ def needed_columns(
     """
     names: set[str] = set()
     expanded: set[str] = set()
-    pending = list(quantities)
-    for quantity in pending:
+    pending = [(quantity, "") for quantity in quantities]
+    for quantity, defined in pending:
         if isinstance(quantity, Derived):
-            pending += quantity.expressions
+            pending += [(expression, defined) for expression in quantity.expressions]
         elif isinstance(quantity, str):
             found = {quantity} if quantity in known or not strict else set()
             if quantity not in known:
                 with suppress(*(() if strict else (InputError,))):
                     found |= names_in(quantity)
-            names |= found - define.keys()
-            pending += [define[name] for name in found & define.keys() - expanded]
+            names |= found - (define.keys() - {defined})
+            pending += [(define[name], name) for name in found & define.keys() - expanded]
             expanded |= found
     return names

@@ -66,7 +66,7 @@ def as_numpy(column: Any, name: str) -> Any:
         return ak.to_numpy(column)
     if isinstance(column, ak.Array) and column.fields:
         raise InputError(f"{name} has the fields {', '.join(column.fields)}; write {name}.<field>")
-    if np.ndim(column) > 1:
+    if getattr(column, "ndim", 0) > 1:
         raise InputError(
             f"{name} holds an array for each candidate; pick an element, as in {name}[0], "
             "or name the collection as `candidates`"

@@ -6,22 +6,36 @@ once for all bins, so it needs shapes that do not depend on the binning variable
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 import hist
 import numpy as np
 from pydantic import Field, PlainValidator, PositiveInt, WithJsonSchema, model_validator
 
-from coffea_tistos.config.axes import even_edges
+from coffea_tistos.config.axes import check_size, even_edges
 from coffea_tistos.config.model import Model
 from coffea_tistos.config.settings import Many, Settings, Window
 from coffea_tistos.errors import InputError, unknown
 
 
 class Count(Settings):
-    """No background treatment."""
+    """No background treatment; optionally only within a `window` of a `variable`."""
 
+    positional = ("variable",)
     method: Literal["count"] = "count"
+    variable: str | None = None
+    window: Window | None = None
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if (self.variable is None) != (self.window is None):
+            raise InputError("a window needs its variable, and a variable its window")
+        return self
+
+    @property
+    def windows(self) -> tuple[Window, ...]:
+        return (self.window,) if self.window else ()
 
     def describe(self) -> dict[str, Any]:
         return self.model_dump()
@@ -43,10 +57,14 @@ class Sidebands(Settings):
             return {**content, "sidebands": [given]}
         return content
 
+    @property
+    def windows(self) -> tuple[Window, ...]:
+        return (self.signal, *self.sidebands)
+
     @model_validator(mode="after")
     def _apart(self) -> Self:
-        windows = sorted([self.signal, *self.sidebands])
-        for first, second in zip(windows, windows[1:], strict=False):
+        windows = sorted(self.windows)
+        for first, second in pairwise(windows):
             if first[1] > second[0]:
                 raise InputError(f"the windows {list(first)} and {list(second)} overlap")
         return self
@@ -84,6 +102,10 @@ class Fit(Settings):
     @property
     def variable(self) -> str:
         return self.model.variable
+
+    @property
+    def windows(self) -> tuple[Window, ...]:
+        return (self.model.range,)
 
     @model_validator(mode="after")
     def _has_reference(self) -> Self:
@@ -135,26 +157,23 @@ Method = Annotated[
 def mass_axis(methods: Sequence[Method]) -> Any:
     """An axis with every window and fit range of these methods among its edges, or None."""
     models = [method.model for method in methods if isinstance(method, Fit)]
-    windows = [method for method in methods if isinstance(method, Sidebands)]
-    variables = sorted({model.variable for model in models} | {w.variable for w in windows})
+    variables = sorted({method.variable for method in methods if method.variable})
     if not variables:
         return None
     if len(variables) > 1:
-        raise InputError(f"one pass fills one discriminating variable, not {' and '.join(variables)}")
-    declared = np.unique(
-        [model.range for model in models] + [w for m in windows for w in (m.signal, *m.sidebands)]
-    )
+        raise InputError(
+            f"one pass fills one discriminating variable, not {' and '.join(variables)}"
+        )
+    edges = np.unique([window for method in methods for window in method.windows])
+    # Halving the sidebands shows whether the background curves.
+    extra = np.array([sum(b) / 2 for m in methods if isinstance(m, Sidebands) for b in m.sidebands])
+    width = 0.0
     if models:
         low, high = min(m.range[0] for m in models), max(m.range[1] for m in models)
         width = min((m.range[1] - m.range[0]) / m.bins for m in models)
-        extra = even_edges(low, high, round((high - low) / width))
-    else:
-        width, extra = 0.0, np.empty(0)
-    # Halving the sidebands shows whether the background curves.
-    halves = [sum(band) / 2 for method in windows for band in method.sidebands]
-    edges = declared
-    for optional in (extra, np.array([x for x in halves if not models or not low < x < high])):
-        clear = np.abs(optional[:, None] - edges).min(axis=1) > width / 4
-        edges = np.union1d(edges, optional[clear])
+        check_size([], round((high - low) / width))
+        grid = even_edges(low, high, round((high - low) / width))
+        extra = np.concatenate([grid, extra[(extra < low) | (extra > high)]])
+    edges = np.union1d(edges, extra[np.abs(extra[:, None] - edges).min(axis=1) > width / 4])
     label = next((model.label for model in models if model.label), "")
     return hist.axis.Variable(edges, name=variables[0], label=label, flow=False)

@@ -70,7 +70,8 @@ class Parameter(Settings):
             raise InputError(f"the lower limit {self.low:g} is above the upper limit {self.high:g}")
         if not self.low <= self.start <= self.high:
             raise InputError(
-                f"the start value {self.start:g} is outside its limits [{self.low:g}, {self.high:g}]"
+                f"the start value {self.start:g} is outside its limits "
+                f"[{self.low:g}, {self.high:g}]"
             )
         return self
 
@@ -214,7 +215,9 @@ class Model(Settings):
         """The described shapes' parameters. A name that is used twice is one parameter."""
         found: dict[str, Parameter | None] = {}
         shapes = [c for c in self.components.values() if isinstance(c, Shape)]
-        for name, given in (p for s in shapes for part in s.walk() for p in part.parameters.items()):
+        for name, given in (
+            p for s in shapes for part in s.walk() for p in part.parameters.items()
+        ):
             found[name] = found.get(name) or given
             if given not in (None, found[name]):
                 raise InputError(

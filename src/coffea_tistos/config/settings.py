@@ -13,6 +13,8 @@ from coffea_tistos.files import PathLike
 
 MAX_FILE_BYTES = 1_000_000
 
+_PATHS = ("files", "friends", "lumi_mask", "model", "histogram", "axes", "signal", "background")
+
 T = TypeVar("T")
 
 
@@ -28,7 +30,13 @@ def _increasing(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
-Many = Annotated[tuple[T, ...], BeforeValidator(_one_or_many)]
+class _OneOrMany:
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+        many = handler(schema)
+        return {"anyOf": [many, many["items"]]}
+
+
+Many = Annotated[tuple[T, ...], BeforeValidator(_one_or_many), _OneOrMany()]
 Window = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_increasing)]
 
 
@@ -58,7 +66,7 @@ class Settings(pydantic.BaseModel):
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read and validate a YAML or JSON file."""
-        content = read_settings(path)
+        content = _anchored(read_settings(path), Path(path).parent)
         try:
             return cls.parse(content)
         except InputError as error:
@@ -83,6 +91,27 @@ class Settings(pydantic.BaseModel):
         if isinstance(content, Mapping):
             check_keys(content, *cls.model_fields)
         return content
+
+
+def _anchored(content: Any, folder: Path, *, is_path: bool = False) -> Any:
+    """Paths in a settings file are relative to that file."""
+    if isinstance(content, str) and is_path and "://" not in content:
+        return str(folder / Path(content).expanduser())
+    if isinstance(content, list):
+        return [_anchored(item, folder, is_path=is_path) for item in content]
+    if not isinstance(content, dict):
+        return content
+    anchored = {}
+    for key, value in content.items():
+        if key == "classifiers" and isinstance(value, dict):
+            anchored[key] = {k: _anchored(path, folder, is_path=True) for k, path in value.items()}
+        elif key == "files" and isinstance(value, dict):
+            anchored[key] = {_anchored(p, folder, is_path=True): tree for p, tree in value.items()}
+        else:
+            anchored[key] = (
+                value if key == "define" else _anchored(value, folder, is_path=key in _PATHS)
+            )
+    return anchored
 
 
 def check_keys(content: Any, *valid: str) -> Mapping[str, Any]:

@@ -64,7 +64,9 @@ class Closure:
 def closure(counts: Counts) -> Closure:
     """Compare TISTOS with the truth, merging the bins of truth-matched counts step by step."""
     if "none" not in counts.cells:
-        raise InputError("closure needs simulation that keeps candidates that are neither TIS nor TOS")
+        raise InputError(
+            "closure needs simulation that keeps candidates that are neither TIS nor TOS"
+        )
     cells = counts.values.sum(axis=-1) if counts.mass else counts.values
     passed = {kind: cells[counts.holds(kind)].sum(axis=0) for kind in kinds_of(counts)}
     totals = {}

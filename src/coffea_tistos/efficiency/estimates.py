@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TITLES = {"tos": "TOS", "tis": "TIS", "trig": "Trig", "pass": "Pass"}
+SCALE_FACTOR = "scale factor"
 _NUMBERS = ("value", "low", "high", "unclipped", "own_variance", "factors", "coupling")
 
 
@@ -50,7 +51,7 @@ class Estimate:
     own_variance: Array
     factors: Array
     coupling: Array
-    details: dict[str, Array] = field(default_factory=dict)
+    details: dict[str, Array] = field(default_factory=dict, kw_only=True)
 
     @property
     def error(self) -> Array:
@@ -74,10 +75,12 @@ class Estimate:
         own = weights**2 @ np.maximum(self.own_variance[used], self.error[used] ** 2 - shared)
         mean, factors = weights @ self.unclipped[used], weights @ factors
         half_width = z_score(self.confidence) * np.sqrt(own + factors @ self.coupling @ factors)
-        value = np.clip(mean, 0, 1)
+        ceiling = np.inf if self.name == SCALE_FACTOR else 1
+        value = np.clip(mean, 0, ceiling)
         reasons = {*map(Status, self.status[used])} - {Status.CLIPPED, Status.UNCONSTRAINED}
-        status = max(reasons | {Status.CLIPPED if abs(value - mean) > 0 else Status.OK}, key=lambda s: s.rank)
-        numbers = value, max(value - half_width, 0), min(value + half_width, 1)
+        reasons.add(Status.CLIPPED if abs(value - mean) > 1e-12 else Status.OK)
+        status = max(reasons, key=lambda reason: reason.rank)
+        numbers = value, *np.clip([value - half_width, value + half_width], 0, ceiling)
         parts = *numbers, np.array(status.value, object), mean, own, factors, self.coupling
         return Estimate(self.name, (), self.confidence, *map(np.asarray, parts))
 
@@ -96,7 +99,8 @@ class Estimate:
 
     @property
     def label(self) -> str:
-        return "Efficiency" if self.name == "pass" else f"{TITLES[self.name]} efficiency"
+        special = {"pass": "Efficiency", SCALE_FACTOR: "Data / simulation"}
+        return special.get(self.name) or f"{TITLES[self.name]} efficiency"
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Points with intervals for one axis, a map for two. Returns the matplotlib axes."""
@@ -140,7 +144,9 @@ class Estimate:
         numbers: dict[str, Any] = {key: np.array(stored[key], float) for key in _NUMBERS}
         rank = len(numbers["coupling"])
         numbers["coupling"] = numbers["coupling"].reshape(rank, rank)
-        details = {key: np.array(stored[key], float) for key in stored.keys() - {*_NUMBERS, "status"}}
+        details = {
+            key: np.array(stored[key], float) for key in stored.keys() - {*_NUMBERS, "status"}
+        }
         status = np.array(stored["status"], object)
         return cls(name, axes, confidence, status=status, details=details, **numbers)
 
@@ -169,6 +175,12 @@ class Efficiency(Estimate):
         if name not in self.projections:
             raise unknown("axis", name, self.projections)
         return self.projections[name]
+
+    def views(self) -> dict[str, Estimate]:
+        """The "total", the "bins", and for several axes each "projection <axis>"."""
+        projections = self.projections if len(self.axes) > 1 else {}
+        named = {f"projection {name}": part for name, part in projections.items()}
+        return {"total": self.total} | ({"bins": self} if self.axes else {}) | named
 
     def to_dict(self) -> dict[str, Any]:
         return {

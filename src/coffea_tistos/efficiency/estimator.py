@@ -67,7 +67,7 @@ def estimate_ratio(
     tag = TAGS[kind]
     value, tallies = (sum_by(blocks, part, n_blocks) for part in (yields.value, yields.tallies))
     live = tallies[:, :3, 0].any(axis=1)
-    alone = (over_blocks(np.ones(n_blocks)) == 1)[parent]
+    alone = over_blocks(np.ones(n_blocks))[parent] == 1
     tagged, tistos = value @ tag, value @ TISTOS
     selected = (value @ TIS) * (value @ TOS) / tistos
     weight = np.where(alone, 1, selected / over_blocks(selected)[parent])

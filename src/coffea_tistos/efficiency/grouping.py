@@ -92,7 +92,13 @@ class Grouping:
         return self._estimate(kind, axes, groups, self._pool(groups, key), pooled=True)
 
     def _estimate(
-        self, kind: str, axes: tuple[Any, ...], groups: Array, blocks: Array, *, pooled: bool = False
+        self,
+        kind: str,
+        axes: tuple[Any, ...],
+        groups: Array,
+        blocks: Array,
+        *,
+        pooled: bool = False,
     ) -> Estimate:
         ratio = estimate_ratio(kind, self.yields, blocks, groups, self.dead, self.options)
         entries = self.yields.tallies[:, :3, 0].sum(axis=1)
@@ -119,13 +125,15 @@ class Grouping:
             kind,
             axes,
             self.options.confidence,
-            *map(defined, (ratio.value.clip(0, 1), ratio.low, ratio.high)),
+            defined(ratio.value.clip(0, 1)),
+            defined(ratio.low),
+            defined(ratio.high),
             shaped(names_of(status)),
             defined(ratio.value),
             defined(ratio.own_variance),
             shaped(ratio.factors),
             self.yields.coupling,
-            details,
+            details=details,
         )
 
     def counts(self, windows: Mapping[str, Yields]) -> dict[str, dict[str, Any]]:
@@ -169,7 +177,9 @@ class Grouping:
         # Both are homogeneous in the yields, so the gradient also gives the value.
         gradient = np.where(is_defined(yields.status)[:, None], gradient, np.nan)
         own = np.einsum("bi,bij,bj->b", gradient, yields.covariance, gradient)
-        factors = sum_by(groups, np.einsum("bi,bir->br", gradient, yields.factors), groups.max() + 1)
+        factors = sum_by(
+            groups, np.einsum("bi,bir->br", gradient, yields.factors), groups.max() + 1
+        )
         shared = ((factors @ yields.coupling) * factors).sum(axis=1)
         value = np.bincount(groups, (gradient * yields.value).sum(axis=1))
         return {"value": value, "variance": np.bincount(groups, own) + shared}

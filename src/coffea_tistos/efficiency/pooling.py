@@ -1,5 +1,7 @@
 """Pooling sparse neighbours, so that each block has enough TISTOS candidates for eff_TIS."""
 
+from math import prod
+
 import numpy as np
 
 from coffea_tistos.background.yields import Yields
@@ -24,7 +26,7 @@ def neighbour_order(yields: Yields, shape: tuple[int, ...]) -> Array:
     It moves fastest along the axis on which the efficiencies depend least, because pooling biases
     the result only where they vary.
     """
-    positions = np.indices(shape).reshape(len(shape), -1)
+    positions = np.indices(shape).reshape(len(shape), prod(shape))
     n_datasets = len(yields.value) // positions.shape[1]
     dependence = [_dependence(yields, np.tile(position, n_datasets)) for position in positions]
     rank = np.zeros(positions.shape[1], int)
@@ -77,20 +79,26 @@ def _effective(total: float, variance: float) -> float:
 
 
 def below_threshold(yields: Yields, positions: Array) -> Array:
-    """The bins, or whole slices of them, in which TIS candidates show that TOS hardly happens.
+    """The bins in which TIS candidates show that TOS hardly happens.
 
-    Their eff_TIS cannot be measured, however much data there is.
+    Their eff_TIS cannot be measured, however much data there is. Where a bin alone has too few
+    candidates to tell, its slice can, or all slices from one end of the axis up to it.
     """
-    overall = (yields.value @ TISTOS).sum() / ((yields.value @ TIS).sum() or 1)
+    ceiling = (yields.value @ TISTOS).sum() / ((yields.value @ TIS).sum() or 1) / 4
     unit = yields.tallies[:, :, 2].sum() / (yields.tallies[:, :, 1].sum() or 1) or 1
-    found = np.zeros(len(yields.value), bool)
-    for position in (np.arange(len(found)), *positions):
-        passed, failed, var_passed, var_failed = (
-            np.bincount(position, column)
-            for part in (yields.value / unit, np.einsum("bcc->bc", yields.covariance) / unit**2)
-            for column in (part[:, 2], part[:, 0])
-        )
-        _, high = generalised_wilson(passed, failed, var_passed, var_failed, confidence=THREE_SIGMA)
-        sparse = passed.clip(0) ** 2 <= BLOCK_TISTOS * var_passed
-        found |= (sparse & (high < overall / 3))[position]
+    variances = np.einsum("bcc->bc", yields.covariance) / unit
+    columns = np.array([part[:, i] / unit for part in (yields.value, variances) for i in (2, 0)])
+
+    def is_dead(sums: Array) -> Array:
+        _, high = generalised_wilson(*sums, confidence=THREE_SIGMA)
+        return (sums[0].clip(0) ** 2 <= BLOCK_TISTOS * sums[2]) & (high < ceiling)
+
+    found = is_dead(columns)
+    for position in positions:
+        slices = np.array([np.bincount(position, column) for column in columns])
+        found |= is_dead(slices)[position]
+        for direction in (slice(None), slice(None, None, -1)):
+            own = slices[:, direction]
+            ends = is_dead(own.cumsum(axis=1)) & (own[0] <= ceiling * (own[0] + own[1]))
+            found |= np.logical_or.accumulate(ends[::-1])[::-1][direction][position]
     return found

@@ -52,7 +52,11 @@ def check_sample(counts: Counts, limits: Limits, *, unfiltered: bool) -> None:
                 "say so with --unfiltered."
             )
     for spoiled, level in evident:
-        if spoiled == "upstream" and ["given", level] not in evident and not counts.definition["given"]:
+        if (
+            spoiled == "upstream"
+            and ["given", level] not in evident
+            and not counts.definition["given"]
+        ):
             limits.impose("tos tis trig", Status.UPSTREAM_FILTER)
             limits.notes.append(
                 f"Every candidate is TIS or TOS at {level}, which ties TIS to TOS at this level. "
@@ -69,8 +73,15 @@ def _bookkeeping(counts: Counts) -> list[str]:
         if n and reason.startswith(UNDEFINED)
     ]
     if ledger.candidates > ledger.events:
-        kept = "One of each was kept." if DUPLICATES in ledger.flow else (
-            "They share their TIS decision, so the errors may be too small; --one-per-event keeps one."
+        kept = (
+            "One of each was kept."
+            if DUPLICATES in ledger.flow
+            else (
+                "They share their TIS decision, so the errors may be too small; "
+                "--one-per-event keeps one."
+            )
         )
-        notes.append(f"Events have {ledger.candidates / ledger.events:.3f} candidates on average. {kept}")
+        notes.append(
+            f"Events have {ledger.candidates / ledger.events:.3f} candidates on average. {kept}"
+        )
     return notes

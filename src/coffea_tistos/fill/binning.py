@@ -3,6 +3,7 @@
 The index is found once and shared by all measurements of a pass, which `hist.fill` cannot do.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import hist
@@ -14,6 +15,18 @@ from coffea_tistos.stats import Array
 
 _FEW_EDGES = 24
 _MAX_TABLE = 2**16
+
+
+def flat_bin(axes: Sequence[Any], columns: Sequence[Array], *, clamp: bool = False) -> Array:
+    """Each row's bin in flattened order, or -1. With `clamp`, the nearest bin on ordered axes."""
+    flat, inside = np.zeros(len(columns[0]), int), np.ones(len(columns[0]), bool)
+    for axis, values in zip(axes, columns, strict=True):
+        number = bin_number(axis, values).astype(int)
+        if clamp and not is_category(axis):
+            number = np.where(np.isnan(values), 0, number.clip(1, len(axis)))
+        inside &= (number > 0) & (number <= len(axis))
+        flat = flat * len(axis) + number - 1
+    return np.where(inside, flat, -1)
 
 
 def bin_number(axis: Any, values: Array) -> Array:

@@ -27,7 +27,7 @@ class Wanted:
 
 
 class Chunk:
-    """A range of a file's entries. A branch is read when asked for, as `chunk.x` or `chunk["x"]`."""
+    """A range of entries. A branch is read when asked for, as `chunk.x` or `chunk["x"]`."""
 
     def __init__(
         self, file: File, table: Table, friends: Sequence[Table], start: int, stop: int

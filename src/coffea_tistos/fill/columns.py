@@ -104,23 +104,23 @@ class Columns:
             column = quantity.compute(self)
         else:
             name = describe(quantity) if self.computed else "the result of a function"
-            column = self.spread(self.computed[name] if self.computed else quantity(self.events), name)
+            column = self.spread(
+                self.computed[name] if self.computed else quantity(self.events), name
+            )
         column = as_numpy(column, quantity if isinstance(quantity, str) else describe(quantity))
         if condition and column.dtype.kind not in "biuf":
             raise InputError(f"{describe(quantity)} is no condition")
         return is_set(column) if condition else column
 
     def lookup(self, name: str) -> Any:
-        return self.once(("column", name), lambda: self._defined(name))
-
-    def _defined(self, name: str) -> Any:
-        if name not in self.define:
-            return self.read(name)
+        # Within its own definition, a name is the stored branch that it replaces.
+        if name not in self.define or self._defining[-1:] == [name]:
+            return self.once(("branch", name), lambda: self.read(name))
         if name in self._defining:
-            raise InputError(f"the definition of {name} refers to itself")
+            raise InputError(f"the definition of {name} is circular")
         self._defining.append(name)
         try:
-            return self.values(self.define[name])
+            return self.once(("defined", name), lambda: self._values(self.define[name]))
         finally:
             self._defining.pop()
 

@@ -179,7 +179,7 @@ class Counts:
         flow = dict(self.ledger.flow)
         if lost := round(self.tallies[0].sum() - tallies[0].sum()):
             flow["outside the merged bins"] = flow.get("outside the merged bins", 0) + lost
-        definition = self.definition | {"axes": [describe_axis(axis) for axis in axes]}
+        definition = self.definition | {"axes": [describe_axis(axis, label=False) for axis in axes]}
         ledger = replace(self.ledger, flow=flow, open_events={})
         return Counts(definition, histogram, np.stack(tallies), ledger)
 
@@ -207,7 +207,8 @@ def save_counts(path: PathLike, counts: Mapping[str, Counts], **notes: Any) -> N
     header: dict[str, Any] = {"kind": "counts", "format": FORMAT, "notes": notes, "counts": []}
     arrays: dict[str, Any] = {}
     for i, (name, part) in enumerate(counts.items()):
-        described = {"definition": part.definition, "ledger": asdict(part.ledger)}
+        described: dict[str, Any] = {"definition": part.definition, "ledger": asdict(part.ledger)}
+        described["axes"] = [describe_axis(axis) for axis in part.histogram.axes[1:]]
         header["counts"].append({"name": name, "cells": part.cells} | described)
         arrays |= {f"values_{i}": part.values, f"tallies_{i}": part.tallies}
         if part.weighted:
@@ -230,7 +231,7 @@ def load_counts(path: PathLike) -> tuple[dict[str, Counts], dict[str, Any]]:
     for i, part in enumerate(check_format(header, "counts", FORMAT, path)["counts"]):
         definition, ledger = part["definition"], Ledger(**part["ledger"])
         ledger.open_events = {key: Candidate(*row) for key, row in ledger.open_events.items()}
-        axes = [to_axis(axis) for axis in (*definition["axes"], definition["mass"]) if axis]
+        axes = [to_axis(axis) for axis in part["axes"]]
         histogram = make_histogram(
             part["cells"], axes, arrays[f"values_{i}"], arrays.get(f"variances_{i}")
         )

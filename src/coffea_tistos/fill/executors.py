@@ -25,7 +25,9 @@ class Threads:
             running = [pool.submit(function, task) for task in tasks[:ahead]]
             for i in range(len(tasks)):
                 yield running.pop(0).result()
-                running += [pool.submit(function, task) for task in tasks[i + ahead : i + ahead + 1]]
+                running += [
+                    pool.submit(function, task) for task in tasks[i + ahead : i + ahead + 1]
+                ]
         finally:
             pool.shutdown(cancel_futures=True)
 

@@ -213,8 +213,12 @@ def _group_events(
     """Count the events, and if asked keep from each the candidate with the lowest hash."""
     rows = np.flatnonzero(placed.kept)
     event = hash_rows(columns.numbers(part)[rows] for part in definition.event_id)
-    numeric = [v for axis in definition.all_axes if (v := columns.values(axis.name)).dtype.kind != "U"]
-    weights = [np.ones(columns.size) if w is None else w for w in (placed.weight, placed.event_weight)]
+    numeric = [
+        v for axis in definition.all_axes if (v := columns.values(axis.name)).dtype.kind != "U"
+    ]
+    weights = [
+        np.ones(columns.size) if w is None else w for w in (placed.weight, placed.event_weight)
+    ]
     rank = hash_rows([event, *(values[rows] for values in (*numeric, cell, placed.slot))])
     order = np.lexsort((rank, event))
     events, first = np.unique(event[order], return_index=True)
@@ -224,7 +228,10 @@ def _group_events(
     for end in best[np.searchsorted(events, event[[0, -1]])] if len(rows) else ():
         row = rows[end]
         ledger.open_events[str(event[end])] = Candidate(
-            int(rank[end]), names[cell[row]], int(placed.slot[row]), *(float(w[row]) for w in weights)
+            int(rank[end]),
+            names[cell[row]],
+            int(placed.slot[row]),
+            *(float(w[row]) for w in weights),
         )
     if not definition.one_per_event:
         return placed

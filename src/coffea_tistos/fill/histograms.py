@@ -75,11 +75,13 @@ def counts_from_histograms(
     total, squares = (part.sum(-1) if mass else part for part in (values, variances))
     entries = np.divide(total**2, squares, out=np.zeros_like(total), where=squares > 0)
 
-    roles = ["pass"] if "pass" in given else [r for r in ("tis", "tos", "trig") if r in "".join(cells)]
+    roles = (
+        ["pass"] if "pass" in given else [r for r in ("tis", "tos", "trig") if r in "".join(cells)]
+    )
     definition = Definition(trigger=PassFail("histogram")).identity | {
         "trigger": dict.fromkeys(roles, "histogram"),
-        "axes": [describe_axis(axis) for axis in axes if axis.name != mass],
-        "mass": describe_axis(axes[-1]) if mass else None,
+        "axes": [describe_axis(axis, label=False) for axis in axes if axis.name != mass],
+        "mass": describe_axis(axes[-1], label=False) if mass else None,
     }
     plain = np.array_equal(values, variances)
     histogram = make_histogram(list(cells), axes, values, None if plain else variances)

@@ -35,7 +35,9 @@ def classify_hits(
         raise InputError(f"signal hits of {len(signal)} events, trigger hits of {len(trigger)}")
     if signal.ndim == 3:
         counts = ak.num(signal, axis=1)
-        event = ak.flatten(ak.broadcast_arrays(ak.local_index(counts), ak.local_index(signal, 1))[0])
+        event = ak.flatten(
+            ak.broadcast_arrays(ak.local_index(counts), ak.local_index(signal, 1))[0]
+        )
         flat = classify_hits(
             ak.flatten(signal), trigger[event], tos_overlap=tos_overlap, tis_overlap=tis_overlap
         )

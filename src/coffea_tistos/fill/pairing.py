@@ -64,7 +64,9 @@ class PairColumns(Columns):
     def _matched(self, match: TriggerMatch) -> Array:
         """For each object, whether a suitable trigger object is near it."""
         collection = self.pairs.collection
-        combinations = ak.flatten(ak.cartesian([self._numbered(x) for x in (collection, "TrigObj")]))
+        combinations = ak.flatten(
+            ak.cartesian([self._numbered(x) for x in (collection, "TrigObj")])
+        )
         own, online = (ak.to_numpy(side) for side in ak.unzip(combinations))
         bits = np.uint64(sum(1 << bit for bit in set(match.bits)))
         suitable = (

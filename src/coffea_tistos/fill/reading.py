@@ -3,10 +3,10 @@
 import hashlib
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -111,15 +111,25 @@ class Job:
             check_writable(execution.checkpoint, [file.path for file in files])
         return cls(definitions, execution, tasks, found, wanted)
 
-    @property
+    @cached_property
     def key(self) -> str | None:
         """Changes with the settings and the files. What a function does cannot be known."""
         if self.wanted is None:
             return None
-        files = [replace(file, names=()) for file in self.survey.files]
-        identities = {name: definition.identity for name, definition in self.definitions.items()}
-        described = identities, files, self.survey.skipped, [task.steps for task in self.tasks]
-        return hashlib.sha256(repr(described).encode()).hexdigest()
+        keys = {name: self.key_of(name) for name in self.definitions}
+        return _digest(keys, [task.steps for task in self.tasks])
+
+    def key_of(self, name: str) -> str:
+        """The same for one measurement's counts, however the work is split."""
+        return _digest(self.definitions[name].identity, self._files_key)
+
+    @cached_property
+    def _files_key(self) -> str:
+        files = [replace(file, names=(), steps=()) for file in self.survey.files]
+        return _digest(files, self.survey.skipped)
+
+    def only(self, names: Collection[str]) -> "Job":
+        return replace(self, definitions={name: self.definitions[name] for name in names})
 
     def run(self) -> dict[str, Counts]:
         execution, checkpoint = self.execution, self.execution.checkpoint
@@ -155,6 +165,10 @@ class Job:
             if notes.get("key") == self.key:
                 return notes["done"], Partial(counts, notes["skipped"])
         return 0, Partial({}, {})
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def plan_jobs(

@@ -40,14 +40,21 @@ def scan(
             yield from (Columns(chunk, define) for chunk in chunks)
 
 
+def is_in_memory(given: Any) -> bool:
+    return hasattr(given, "ndim") or (isinstance(given, Mapping) and "files" not in given)
+
+
 def as_source(given: Any, tree: str | None = None) -> Any:
     """A `Dataset` for whatever names files; events in memory stay as they are."""
-    in_memory = hasattr(given, "ndim") or (isinstance(given, Mapping) and "files" not in given)
-    return given if in_memory else as_datasets({"": given}, tree=tree)[""]
+    return given if is_in_memory(given) else as_datasets({"": given}, tree=tree)[""]
 
 
 def passing(columns: Columns, cuts: Iterable[Quantity]) -> Array:
     return np.logical_and.reduce([np.ones(columns.size, bool), *map(columns.truth, cuts)])
+
+
+def weight_of(columns: Columns, weights: Iterable[Quantity]) -> Array:
+    return np.prod([np.ones(columns.size), *map(columns.numbers, weights)], axis=0)
 
 
 def equal_population_axes(
@@ -86,7 +93,9 @@ def equal_population_axes(
         ends = given[name].edges[[0, -1]] if name in given else (low, np.nextafter(high, np.inf))
         inner = np.quantile(values, np.arange(1, n) / n, method="higher")
         label = given[name].label if name in given else ""
-        axes.append(to_axis({"name": name, "label": label, "edges": np.union1d(ends, inner).tolist()}))
+        axes.append(
+            to_axis({"name": name, "label": label, "edges": np.union1d(ends, inner).tolist()})
+        )
     return axes
 
 
@@ -95,7 +104,9 @@ def _views(measurement: Definition, source: Any, extra: Sequence[str]) -> Iterat
         yield view(measurement, source)
         return
     # As weights, the further expressions are checked and read along with the rest.
-    job = Job.plan({"": measurement.replace(weights=(*measurement.weights, *extra))}, source, Execution())
+    job = Job.plan(
+        {"": measurement.replace(weights=(*measurement.weights, *extra))}, source, Execution()
+    )
     for task in job.tasks:
         with open_chunks(task.file, task.steps, job.wanted) as chunks:
             yield from (view(measurement, chunk) for chunk in chunks)

@@ -58,6 +58,10 @@ def open_root(path: str, keep: Keep = None) -> Iterator[Any]:
         yield file
 
 
+def is_root(path: str) -> bool:
+    return not path.lower().endswith((".parquet", ".pq", ".csv"))
+
+
 def trees_in(file: Any) -> list[str]:
     return list(file.keys(filter_classname=lambda name: name in TREE_CLASSES, cycle=False))
 
@@ -66,7 +70,7 @@ def trees_in(file: Any) -> list[str]:
 def open_table(source: Source, keep: Keep = None) -> Iterator[Table]:
     """Open a file. Only the branches that `keep` accepts can be read, but `names` has all."""
     path = source.path
-    if path.lower().endswith((".parquet", ".pq", ".csv")):
+    if not is_root(path):
         import fsspec
 
         with blame(path):

@@ -64,7 +64,9 @@ class Model_TObjArray(uproot.models.TObjArray.Model_TObjArray):  # uproot reads 
             return
 
         def read(at: Any) -> Any:
-            return uproot.deserialization.read_object_any(chunk, at, context, file, self._file, tree)
+            return uproot.deserialization.read_object_any(
+                chunk, at, context, file, self._file, tree
+            )
 
         def read_later(start: int) -> Any:
             at = cursor.copy()

@@ -105,10 +105,12 @@ class FitResult:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "FitResult":
-        numbers = {key: np.nan for key, value in stored.items() if value is None}
-        place = None if stored["bin"] is None else tuple(stored["bin"])
-        parameters = {name: tuple(pair) for name, pair in stored["parameters"].items()}
-        return cls(**stored | numbers | {"bin": place, "parameters": parameters})
+        own: dict[str, Any] = {
+            key: np.nan if value is None else value for key, value in stored.items()
+        }
+        own["bin"] = None if stored["bin"] is None else tuple(stored["bin"])
+        own["parameters"] = {name: tuple(pair) for name, pair in stored["parameters"].items()}
+        return cls(**own)
 
 
 def diagnose(
@@ -158,7 +160,13 @@ def diagnose(
             int(ndf[i]),
             float(p_value[i]),
             float(misfit[i]),
-            dict(zip(layout.names, zip(stage.shapes[i].tolist(), errors[i].tolist(), strict=True), strict=True)),
+            dict(
+                zip(
+                    layout.names,
+                    zip(stage.shapes[i].tolist(), errors[i].tolist(), strict=True),
+                    strict=True,
+                )
+            ),
             [layout.names[j] for j in np.flatnonzero(at_limit[i])],
             float(ratio[i]),
             Curves(*common, observed[i], noise[i], expected[i], units),

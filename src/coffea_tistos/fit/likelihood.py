@@ -95,7 +95,9 @@ class Likelihood:
         return np.hstack([yields.reshape(len(observed), -1), shapes])
 
 
-def solve(matrix: Array, right: Array, free: Array | None = None, damping: Array | float = 0) -> Array:
+def solve(
+    matrix: Array, right: Array, free: Array | None = None, damping: Array | float = 0
+) -> Array:
     """Solve for the free parameters, scaled so that their units do not matter."""
     diagonal = np.diagonal(matrix, axis1=-2, axis2=-1)
     usable = diagonal > 0 if free is None else free & (diagonal > 0)

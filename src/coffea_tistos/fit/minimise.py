@@ -134,7 +134,9 @@ def _minuit(
 
     bounds = ((limit[free] - start[free]) / errors[free] for limit in (low, high))
     parameters = [
-        zfit.Parameter(f"pull{i}", 0.0, *(b if np.isfinite(b) else None for b in pair), stepsize=1.0)
+        zfit.Parameter(
+            f"pull{i}", 0.0, *(b if np.isfinite(b) else None for b in pair), stepsize=1.0
+        )
         for i, pair in enumerate(zip(*bounds, strict=True))
     ]
     with zfit.run.set_graph_mode(False), warnings.catch_warnings():

@@ -73,7 +73,7 @@ def build(shape: Shape, parameters: Mapping[str, Any], obs: Any) -> Any:
 
 def _derived(function: Callable[[Any], Any], parameter: Any) -> Any:
     name = f"{parameter.name}_derived"
-    return zfit.ComposedParameter(name, lambda p: function(p["of"]), params={"of": parameter})
+    return zfit.ComposedParameter(name, lambda of: function(of), params={"of": parameter})
 
 
 class _TemplatePdf(zfit.pdf.BasePDF):

@@ -41,7 +41,10 @@ class Stage:
         likelihood, layout = self.likelihood, self.likelihood.layout
         curves, covariances = [], []
         for i in range(0, len(self.observed), BATCH):
-            vectors, inverse = self.minima.vectors[i : i + BATCH], self.minima.inverse[i : i + BATCH]
+            vectors, inverse = (
+                self.minima.vectors[i : i + BATCH],
+                self.minima.inverse[i : i + BATCH],
+            )
             expected, jacobian = map(np.nan_to_num, likelihood.predict(vectors))
             weights = self.variances[i : i + BATCH] / np.maximum(expected, likelihood.floor) ** 2
             covariances.append(inverse @ likelihood.gather(jacobian, weights) @ inverse)
@@ -89,7 +92,9 @@ class Fitter:
         # Candidates say little about a tail, so a parameter that is positive by its limits is
         # also held to within half its value.
         one_signed = (layout.low > 0) | (layout.high < 0)
-        scale = np.minimum((layout.high - layout.low) / 4, np.where(one_signed, abs(centre) / 2, np.inf))
+        scale = np.minimum(
+            (layout.high - layout.low) / 4, np.where(one_signed, abs(centre) / 2, np.inf)
+        )
         return TIE_CANDIDATES * layout.unit_information(centre) + scale**-2.0
 
     def _fit_merged(self, observed: Array) -> Array:
@@ -155,11 +160,15 @@ class Fitter:
         """
         first = self.fit_parts(self.tied_to(whole), observed, variances)
         likelihood, good = first.likelihood, first.minima.converged
-        movable = ~np.isin(np.array(self.layout.origins, str), [*self.method.fix, *self.method.constrain])
+        movable = ~np.isin(
+            np.array(self.layout.origins, str), [*self.method.fix, *self.method.constrain]
+        )
         pull = likelihood.precision * (first.shapes[good] - likelihood.centre).sum(axis=0)
         shift = solve(self.stiffness(first), pull[:, None], movable)[:, 0]
         reach = 2 * np.maximum(likelihood.precision, 1e-300) ** -0.5
-        centre = np.clip(likelihood.centre + shift.clip(-reach, reach), likelihood.low, likelihood.high)
+        centre = np.clip(
+            likelihood.centre + shift.clip(-reach, reach), likelihood.low, likelihood.high
+        )
         start = first.minima.vectors + self.response(first) @ (centre - likelihood.centre)
         likelihood = replace(likelihood, centre=centre)
         second = minimise(likelihood, np.clip(start, *likelihood.limits), observed, self.method)

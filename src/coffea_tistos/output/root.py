@@ -66,7 +66,9 @@ def _histogram(axes: Sequence[Any], values: Any, variances: Any) -> Any:
     finite = [
         hist.axis.StrCategory(list(map(str, axis)), name=axis.name, label=axis.label)
         if is_category(axis)
-        else hist.axis.Variable(axis.edges.clip(-OPEN_END, OPEN_END), name=axis.name, label=axis.label)
+        else hist.axis.Variable(
+            axis.edges.clip(-OPEN_END, OPEN_END), name=axis.name, label=axis.label
+        )
         for axis in axes
     ]
     histogram = hist.Hist(*finite or [hist.axis.Regular(1, 0, 1)], storage=hist.storage.Weight())

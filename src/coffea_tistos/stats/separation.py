@@ -41,7 +41,9 @@ class Sample:
         return values, weights
 
 
-def separation_power(first: Any, second: Any, fraction: float = 0.5, *, limits: Any = None) -> float:
+def separation_power(
+    first: Any, second: Any, fraction: float = 0.5, *, limits: Any = None
+) -> float:
     """s, from 0 for equal distributions to 1 for disjoint ones.
 
     A fit for the fraction of `first` among N candidates has at best the error
@@ -65,7 +67,9 @@ def fraction_covariance(
     """The least covariance of the classes' fractions that any fit to `candidates` can reach."""
     shares = np.asarray(fractions, float)
     if shares.shape != (len(distributions),) or shares.min() <= 0 or abs(shares.sum() - 1) > 1e-6:
-        raise InputError(f"{len(distributions)} classes need as many positive fractions that sum to 1")
+        raise InputError(
+            f"{len(distributions)} classes need as many positive fractions that sum to 1"
+        )
     information = candidates * _information(distributions, shares, limits)
     if np.linalg.eigvalsh(information).min() <= 1e-12 * candidates:
         return np.full((len(shares), len(shares)), np.inf)
@@ -204,7 +208,8 @@ def _in_cells(samples: list[tuple[Array, Array]], bounds: Array | None) -> tuple
     ends = pairwise(np.cumsum([0, *(len(w) for _, w in samples)]))
     parts = [(cells[start:stop], w) for (start, stop), (_, w) in zip(ends, samples, strict=True)]
     contents, variances = (
-        np.array([np.bincount(own, w**power, cells.max() + 1) for own, w in parts]) for power in (1, 2)
+        np.array([np.bincount(own, w**power, cells.max() + 1) for own, w in parts])
+        for power in (1, 2)
     )
     return contents, variances
 

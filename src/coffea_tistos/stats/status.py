@@ -64,5 +64,9 @@ def names_of(ranks: Array) -> Array:
     return np.array([status.value for status in Status], object)[ranks.ravel()].reshape(ranks.shape)
 
 
+def ranks_of(names: Array) -> Array:
+    return np.vectorize(lambda name: Status(name).rank, otypes=[int])(names)
+
+
 def is_defined(ranks: Array) -> Array:
     return ranks < Status.NO_TISTOS.rank

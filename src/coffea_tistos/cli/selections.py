@@ -1,0 +1,54 @@
+"""`tistos separation|train|score`."""
+
+from argparse import Namespace
+from typing import Any
+
+from coffea_tistos.cli.running import given
+from coffea_tistos.config.dataset import Dataset
+from coffea_tistos.errors import InputError
+from coffea_tistos.files import check_writable, write_json
+from coffea_tistos.selection.classifier import Classifier
+from coffea_tistos.selection.inputs import rank_variables
+from coffea_tistos.selection.training import Training
+from coffea_tistos.tables import text_table
+
+
+def _sample(options: Namespace, role: str) -> dict[str, Any] | None:
+    files, cuts, weights = (getattr(options, role + flag) for flag in ("", "_cut", "_weight"))
+    if not files and (cuts or weights):
+        raise InputError(f"cuts and weights of the {role} need --{role}")
+    return {"files": files, "cuts": cuts, "weights": weights} if files else None
+
+
+def separation(options: Namespace) -> None:
+    if options.output:
+        sources = Dataset([*options.signal, *options.background]).sources()
+        check_writable(options.output, [source.path for source in sources])
+    signal, background = (_sample(options, role) for role in ("signal", "background"))
+    powers = rank_variables(signal, background, options.variables, fraction=options.fraction)
+    if options.output:
+        header = {"format": 1, "kind": "a ranking", "fraction": options.fraction}
+        write_json(options.output, header | {"separation_power": powers})
+    rows = [[name, f"{power:.4f}"] for name, power in powers.items()]
+    print(text_table(["variable", "separation power"], rows, limit=None))
+
+
+def train(options: Namespace) -> None:
+    flags = given(
+        signal=_sample(options, "signal"),
+        background=_sample(options, "background"),
+        variables=options.variables,
+        event_id=options.event_id,
+        folds=options.folds,
+        threads=options.threads,
+    )
+    training = (Training.load(options.config) if options.config else Training()).replace(**flags)
+    outcome = training.run(options.output, report=not options.no_report)
+    print(f"{outcome}\n\nWrote {options.output}")
+
+
+def score(options: Namespace) -> None:
+    check_writable(options.output, [options.model])
+    classifier = Classifier.load(options.model)
+    classifier.write_friend(options.output, options.path, tree=options.tree, name=options.name)
+    print(f"Wrote the branch {options.name} of {options.output}:friend")

@@ -1,0 +1,152 @@
+"""`Classifier`: trained BDTs with their transforms and fold rule, usable as a column."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import PlainValidator
+
+from coffea_tistos.errors import InputError
+from coffea_tistos.files import PathLike, read_json, write_text
+from coffea_tistos.fill.columns import Columns
+from coffea_tistos.fill.scanning import as_source, scan
+from coffea_tistos.output.friends import write_friend
+from coffea_tistos.selection.transforms import apply_transforms
+from coffea_tistos.stats import Array
+from coffea_tistos.stats.hashing import hash_rows
+
+FORMAT = 1
+
+
+def as_inputs(columns: Sequence[Array]) -> Array:
+    """Single precision, as XGBoost sees them, with NaN for whatever is not finite."""
+    with np.errstate(over="ignore"):
+        inputs = np.array(columns, np.float32).T
+    return np.where(np.isfinite(inputs), inputs, np.float32(np.nan))
+
+
+@dataclass(frozen=True)
+class FoldRule:
+    """A candidate's fold follows from its `keys`: the event id, or else the inputs.
+
+    Two folds of one integer event number are even and odd. Otherwise the keys are hashed.
+    """
+
+    folds: int
+    keys: Sequence[str]
+    by_event: bool
+
+    def hashes(self, keys: Sequence[Array]) -> Array:
+        return hash_rows(keys if self.by_event else as_inputs(keys).T)
+
+    def assign(self, keys: Sequence[Array]) -> Array:
+        if self.by_event and self.folds == 2 and len(keys) == 1:
+            return (np.nan_to_num(keys[0]) % 2).astype(int)
+        return (self.hashes(keys) % np.uint64(self.folds)).astype(int)
+
+
+@dataclass(frozen=True, repr=False)
+class FoldModels:
+    """The models of one category. Model i has not seen fold i."""
+
+    cut: str
+    variables: Sequence[str]
+    rule: FoldRule
+    transforms: list[list[dict[str, Any]]]
+    boosters: list[dict[str, Any]]
+
+    @cached_property
+    def _loaded(self) -> list[Any]:
+        import xgboost
+
+        models = [bytearray(json.dumps(booster), "utf-8") for booster in self.boosters]
+        # Chunks already run in parallel.
+        return [xgboost.Booster({"nthread": 1}, model_file=model) for model in models]
+
+    def score(self, inputs: Array, folds: Array) -> Array:
+        scores = np.empty(len(inputs), np.float32)
+        for fold in np.unique(folds):
+            own = apply_transforms(self.transforms[fold], inputs[folds == fold])
+            scores[folds == fold] = self._loaded[fold].inplace_predict(own)
+        return scores
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True, repr=False)
+class Classifier:
+    """Scores from 0 to 1, each by the model of the candidate's category that has not seen it.
+
+    Put it in a measurement's `define`, and its name works in any expression. A candidate belongs to
+    the first category whose cut it passes; without one its score is NaN.
+    """
+
+    categories: dict[str, FoldModels]
+
+    @property
+    def expressions(self) -> tuple[str, ...]:
+        parts = (x for m in self.categories.values() for x in (m.cut, *m.variables, *m.rule.keys))
+        return tuple(dict.fromkeys(parts))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return f"classifier #{hashlib.sha256(self._to_json().encode()).hexdigest()[:12]}"
+
+    def __repr__(self) -> str:
+        return f"<{self.fingerprint} of {', '.join(self.categories)}>"
+
+    def compute(self, columns: Columns) -> Array:
+        scores, left = np.full(columns.size, np.nan, np.float32), np.ones(columns.size, bool)
+        for models in self.categories.values():
+            rows = left & columns.truth(models.cut)
+            left &= ~rows
+            inputs = as_inputs([columns.numbers(name)[rows] for name in models.variables])
+            folds = models.rule.assign([columns.numbers(key)[rows] for key in models.rule.keys])
+            scores[rows] = models.score(inputs, folds)
+        return scores
+
+    def score(self, source: Any, *, tree: str | None = None) -> Array:
+        """For every entry of files, or of events in memory."""
+        chunks = [self.compute(columns) for columns in scan(as_source(source, tree), [self])]
+        return np.concatenate([np.empty(0, np.float32), *chunks])
+
+    def write_friend(
+        self, path: PathLike, source: Any, *, tree: str | None = None, name: str = "bdt"
+    ) -> None:
+        """Write the scores as the branch `name` of the tree "friend"."""
+        source = as_source(source, tree)
+        write_friend(path, ({name: self.compute(c)} for c in scan(source, [self])), source)
+
+    def _to_json(self) -> str:
+        stored = {
+            n: m.__getstate__() | {"rule": asdict(m.rule)} for n, m in self.categories.items()
+        }
+        return json.dumps({"format": FORMAT, "kind": "a classifier", "categories": stored})
+
+    def save(self, path: PathLike) -> None:
+        write_text(path, self._to_json())
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Classifier":
+        stored = read_json(path, "a classifier", FORMAT)
+        try:
+            parts = stored["categories"].items()
+            return cls({n: FoldModels(**m | {"rule": FoldRule(**m["rule"])}) for n, m in parts})
+        except (KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"the classifier in {path} is damaged: {error}") from None
+
+
+def _check_classifier(value: Any) -> Classifier:
+    if not isinstance(value, Classifier | str) and not hasattr(value, "__fspath__"):
+        raise InputError(f"expected the path of a model, but got {value!r:.60}")
+    return value if isinstance(value, Classifier) else Classifier.load(value)
+
+
+Classifiers = dict[
+    str, Annotated[Any, PlainValidator(_check_classifier, json_schema_input_type=str)]
+]

@@ -1,0 +1,1 @@
+"""Whole studies: datasets, measurements and their variations, from one file to a report."""

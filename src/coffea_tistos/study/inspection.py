@@ -1,0 +1,163 @@
+"""What a file holds, and a first study for it."""
+
+import io
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from ruamel.yaml import YAML
+
+from coffea_tistos.config.dataset import Dataset, Source
+from coffea_tistos.config.syntax import quote
+from coffea_tistos.config.trigger import LEVELS, find_lines, find_particles, level_of
+from coffea_tistos.errors import InputError
+from coffea_tistos.fill.columns import Columns
+from coffea_tistos.fill.scanning import scan
+from coffea_tistos.fill.tables import is_root, open_root, open_table, trees_in
+from coffea_tistos.stats import Array
+from coffea_tistos.tables import text_table
+
+MAX_ENTRIES = 200_000
+_METADATA_TREES = ("Runs", "LuminosityBlocks", "GetIntegratedLuminosity/LumiTuple")
+_ADVICE = """\
+# A first study: `tistos run` takes it as it is. It removes no background yet. For that, add:
+#     background: {method: sideband, variable: MASS, signal: [A, B], sidebands: [[C, D], [E, F]]}
+#     background: {method: fit-count, model: model.yaml}
+# `tistos schema` prints the schema of this file, for editors.
+"""
+
+
+@dataclass(frozen=True)
+class Line:
+    particle: str
+    name: str
+    counts: dict[str, int]  # of trig, tis, tos and both
+
+
+def inspect(source: Source) -> tuple[str, str | None]:
+    """A description, and the text of a study of the largest tree if anything can be measured."""
+    trees: list[Any] = [source.tree]
+    if source.tree is None and is_root(source.path):
+        with open_root(source.path) as file:
+            trees = trees_in(file)
+    if not trees:
+        raise InputError(f"{source.path} has no tree")
+    parts, studies = [], []
+    for tree in trees:
+        with open_table(Source(source.path, tree), lambda _: False) as table:
+            entries, names = table.entries, table.names
+        parts.append(f"{tree or source.path}: {entries:,} entries, {len(names):,} branches")
+        if not entries:
+            continue
+        dataset = Dataset(source.path, tree=tree)
+        lines, seen = _count_lines(dataset, names)
+        if lines:
+            header = ["particle", "line", "fired", "TIS", "TOS", "TISTOS"]
+            rows = [
+                [
+                    x.particle,
+                    x.name,
+                    *(str(x.counts.get(k, "")) for k in ("trig", "tis", "tos", "both")),
+                ]
+                for x in lines
+            ]
+            scope = f"In the first {seen:,} entries:\n" if seen < entries else ""
+            parts.append(scope + text_table(header, rows, limit=None))
+        if tree not in _METADATA_TREES and (measurement := _measurement(dataset, names, lines)):
+            studies.append((entries, dataset, measurement))
+    if not studies:
+        return "\n\n".join(parts), None
+    _, dataset, measurement = max(studies, key=lambda study: study[0])
+    data = {"files": [source.path]} | ({"tree": dataset.tree} if dataset.tree else {})
+    study = {"format": 1, "datasets": {"data": data}, "measurements": {"first": measurement}}
+    writer, text = YAML(typ="safe", pure=True), io.StringIO()
+    writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    writer.dump(study, text)
+    return "\n\n".join(parts), _ADVICE + text.getvalue()
+
+
+def _count_lines(dataset: Dataset, names: list[str]) -> tuple[list[Line], int]:
+    lines, flags = [], []
+    for particle in find_particles(names):
+        menu = find_lines(names, particle)
+        for name in (line for line in menu["tos"] if line in menu["tis"]):
+            own = {role: menu[role][name] for role in menu if name in menu[role]}
+            flags.append(own | {"both": f"{own['tis']} && {own['tos']}"})
+            lines.append(Line(particle, name, dict.fromkeys(flags[-1], 0)))
+    seen = 0
+    for columns in scan(dataset, [flag for own in flags for flag in own.values()]) if lines else ():
+        for line, own in zip(lines, flags, strict=True):
+            for role, flag in own.items():
+                line.counts[role] += int(columns.truth(flag).sum())
+        if (seen := seen + columns.size) >= MAX_ENTRIES:
+            break
+    return lines, seen
+
+
+def _measurement(dataset: Dataset, names: list[str], lines: list[Line]) -> dict[str, Any] | None:
+    for collection, passes in (("Electron", "cutBased >= 4"), ("Muon", "tightId")):
+        if f"{collection}_{passes.split()[0]}" in names:
+            columns = next(scan(dataset, [f"{collection}_pt[1]"]))
+            if np.isfinite(columns.values(f"{collection}_pt[1]")).sum() >= 10:
+                return {
+                    "candidates": {"collection": collection, "tag": f"tag_{passes}"},
+                    "trigger": {"passes": f"probe_{passes}"},
+                    "axes": [{"name": "probe_pt", "edges": [0, 20, 35, 50, 500]}],
+                }
+    columns = next(scan(dataset, [lambda events: events]))
+    # The earliest level, because a later one needs --given; there, the best measured line.
+    best = max(lines, key=_merit, default=None)
+    prefix = best.particle if best else "probe"
+    ranked = sorted(
+        names,
+        key=lambda n: (
+            not re.search(r"(?i)_(pt|et)$|^pt", n),
+            not n.lower().startswith(prefix.lower()),
+            len(n),
+        ),
+    )
+    axis = next(((n, v) for n in ranked if len(np.unique(v := _flat(columns, n))) > 2), None)
+    if axis is None:
+        return None
+    axes = [{"name": quote(axis[0]), "edges": _edges(axis[1])}]
+    if best:
+        trigger: dict[str, Any] = {
+            "particle": best.particle,
+            "tis": [best.name],
+            "tos": [best.name],
+        }
+        return {
+            "trigger": trigger | ({} if "trig" in best.counts else {"trig": False}),
+            "axes": axes,
+        }
+    likely = sorted(names, key=lambda name: "pass" not in name.lower())
+    flag = next((quote(n) for n in likely if set(np.unique(_flat(columns, n))) == {0, 1}), None)
+    return {
+        "trigger": {"passes": flag or f"{quote(axis[0])} > {np.median(axis[1]):.4g}"},
+        "axes": axes,
+    }
+
+
+def _merit(line: Line) -> tuple[bool, int, int]:
+    both = line.counts["both"]
+    smallest = min(both, line.counts["tis"] - both, line.counts["tos"] - both)
+    return smallest > 0, -[*LEVELS, "other"].index(level_of(line.name)), smallest
+
+
+def _flat(columns: Columns, name: str) -> Array:
+    """The finite values of a branch that has one number for each entry, else none."""
+    try:
+        values = columns.numbers(name).astype(float)
+    except InputError:
+        return np.empty(0)
+    return values[np.isfinite(values)]
+
+
+def _edges(values: Array) -> list[float]:
+    quantiles = np.quantile(values, np.linspace(0, 1, int(np.clip(len(values) // 500, 2, 8)) + 1))
+    step = 10 ** np.floor(np.log10(np.diff(np.unique(quantiles)).min() / 2))
+    multiples = np.floor(quantiles / step) + (quantiles == quantiles[-1])
+    return sorted(
+        {float(f"{edge:.12g}") for edge in (quantiles[0] // step * step, *multiples * step)}
+    )

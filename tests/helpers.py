@@ -1,0 +1,60 @@
+from pathlib import Path
+
+import hist
+import numpy as np
+
+from coffea_tistos import Measurement, TisTos, toys
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+TOS, TIS, FIRED = (
+    f"B_{toys.LINE}Decision_TOS",
+    f"B_{toys.LINE}Decision_TIS",
+    f"{toys.LINE}Decision",
+)
+OTHER_TIS = f"B_{toys.OTHER_LINE}Decision_TIS"
+TOY_FLAGS = (
+    *(
+        "--binning",
+        "binning.yaml",
+        "--sideband",
+        "sideband.yaml",
+        "--fit-description",
+        "model.yaml",
+    ),
+    *("--particle", "B", "--tos", toys.LINE, "--tis", toys.LINE, toys.OTHER_LINE),
+)
+
+
+def toy_measurement(**changes):
+    return Measurement(**{"trigger": toys.TRIGGER, "axes": toys.AXES} | changes)
+
+
+def measure(events, **changes):
+    measurement = toy_measurement(**changes)
+    return measurement.estimate(measurement.fill(events))
+
+
+def select(events, rows):
+    return {name: column[rows] for name, column in events.items()}
+
+
+def from_cells(*bins, **options):
+    """The result for bins with these numbers of TIS only, TOS only, TISTOS, and Trig only."""
+    flags = np.array([[1, 0, 1], [0, 1, 1], [1, 1, 1], [0, 0, 1]], bool)
+    rows = [np.repeat(flags[: len(cells)], cells, axis=0) for cells in bins]
+    events = dict(zip(("tis", "tos", "trig"), np.concatenate(rows).T, strict=True))
+    events["x"] = np.repeat(np.arange(len(bins)), [len(own) for own in rows])
+    trigger = TisTos(tis="tis", tos="tos", trig="trig")
+    axis = hist.axis.Integer(0, len(bins), name="x")
+    return measure(events, trigger=trigger, axes=axis, **{"unfiltered": True} | options)
+
+
+def assert_same_counts(first, second):
+    assert first.cells == second.cells
+    for name in ("values", "variances", "tallies"):
+        np.testing.assert_allclose(getattr(first, name), getattr(second, name), atol=1e-9)
+
+
+def pull(estimate, truth):
+    return (estimate.value - truth) / estimate.error

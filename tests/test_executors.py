@@ -1,0 +1,210 @@
+"""Every way in gives the same counts."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import awkward as ak
+import dask
+import dask_awkward as dak
+import numpy as np
+import pytest
+from coffea import processor
+from coffea.dataset_tools import apply_to_fileset, preprocess
+from coffea.nanoevents import BaseSchema, NanoEventsFactory
+from distributed import Client, LocalCluster
+from helpers import assert_same_counts, select, toy_measurement
+
+import coffea_tistos as ct
+from coffea_tistos import toys
+
+MEASUREMENT = toy_measurement(
+    background=ct.FitAndCount(toys.MODEL), cuts="B_ETA < 4.8", weights="1 / nPVs"
+)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        LocalCluster(n_workers=2, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def fileset(files):
+    return {
+        "up": {"files": dict.fromkeys(files[:0:-1], toys.TREE)},
+        "down": {"files": {files[0]: toys.TREE}},
+    }
+
+
+def check(output, events):
+    assert_same_counts(output["down"], MEASUREMENT.fill(select(events, slice(9000))))
+    assert_same_counts(output["up"] + output["down"], MEASUREMENT.fill(events))
+
+
+@pytest.mark.parametrize(
+    ("name", "chunksize"), [("iterative", 4321), ("futures", 10**6), ("dask", 9000)]
+)
+def test_runner(name, chunksize, fileset, events, request):
+    if name == "futures":
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
+
+        pool = ProcessPoolExecutor(2, mp_context=get_context("spawn"))
+        request.addfinalizer(pool.shutdown)
+        executor = processor.FuturesExecutor(pool=pool, status=False)
+    elif name == "dask":
+        executor = processor.DaskExecutor(client=request.getfixturevalue("client"), status=False)
+    else:
+        executor = processor.IterativeExecutor(status=False)
+    runner = processor.Runner(executor, schema=BaseSchema, chunksize=chunksize, metadata_cache={})
+    own = ct.EfficiencyProcessor(MEASUREMENT)
+    check(runner(fileset, own, uproot_options=own.uproot_options), events)
+
+
+def test_runner_refuses_a_file_that_is_listed_twice(files):
+    runner = processor.Runner(
+        processor.IterativeExecutor(status=False), schema=BaseSchema, metadata_cache={}
+    )
+    with pytest.raises(Exception, match="counted twice"):
+        runner({"data": files[:1] * 2}, ct.EfficiencyProcessor(MEASUREMENT), treename=toys.TREE)
+
+
+def test_apply_to_fileset(fileset, events):
+    with dask.config.set(scheduler="sync"):
+        ready, _ = preprocess(fileset, step_size=5000)
+        lazy = apply_to_fileset(ct.EfficiencyProcessor(MEASUREMENT), ready, schemaclass=BaseSchema)
+        check(*dask.compute(lazy), events)
+
+
+def test_lazy_fill_with_functions_weights_and_only_the_needed_branches(files, events):
+    read = []
+    lazy = NanoEventsFactory.from_root(
+        dict.fromkeys(files, toys.TREE), schemaclass=BaseSchema, mode="dask"
+    ).events()
+    measurement = MEASUREMENT.replace(cuts=lambda events: events.B_ETA < 4.8, weights=())
+    counts = measurement.fill(lazy, weight=1 / lazy.nPVs, selection=lazy.B_M > 0)
+    assert_same_counts(counts.compute(scheduler="sync"), MEASUREMENT.fill(events))
+    virtual = NanoEventsFactory.from_root(
+        {files[0]: toys.TREE}, schemaclass=BaseSchema, access_log=read
+    )
+    MEASUREMENT.fill(virtual.events())
+    assert set(events) - {entry.branch for entry in read} == {
+        "isSignal",
+        f"B_{toys.OTHER_LINE}Decision_TOS",
+    }
+
+
+def test_lazy_jagged_candidates(events):
+    lazy = dak.from_awkward(ak.unflatten(ak.Array(events), 3), npartitions=3)
+    assert_same_counts(MEASUREMENT.fill(lazy).compute(scheduler="sync"), MEASUREMENT.fill(events))
+
+
+def test_own_reader_on_threads_and_on_a_client(fileset, events, client, zfit):
+    check(MEASUREMENT.read(fileset, threads=1), events)
+    peak = zfit.pdf.Gauss(5280, 10, obs=zfit.Space("B_M", limits=toys.MASS_RANGE))
+    check(MEASUREMENT.replace(background=ct.FitAndCount(peak)).read(fileset, client=client), events)
+    assert not any(client.run(lambda: "tensorflow" in sys.modules).values())
+
+
+def test_many_measurements_in_one_pass(files, events):
+    measurements = {
+        line: MEASUREMENT.replace(trigger=ct.TisTos("B", tis="Hlt1.*", tos=line))
+        for line in (toys.LINE, toys.OTHER_LINE)
+    }
+    measurements["other cut"] = MEASUREMENT.replace(cuts=lambda events: events.B_ETA < 3)
+    for name, counts in ct.read_counts(measurements, files).items():
+        assert_same_counts(counts, measurements[name].fill(ak.Array(events)))
+
+
+def test_killing_a_worker_changes_nothing(events, tmp_path):
+    for i, rows in enumerate(np.array_split(np.arange(60_000), 40)):
+        toys.write_tree(tmp_path / f"{i}.root", select(events, rows))
+    address = [
+        "--scheduler-file",
+        str(tmp_path / "scheduler.json"),
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+    ]
+    commands = [["scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0"]]
+    commands += [
+        ["worker", "--nthreads", "1", "--no-nanny", "--dashboard-address", "127.0.0.1:0"]
+    ] * 2
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-m", "dask", *c, *address], cwd=tmp_path, stderr=subprocess.DEVNULL
+        )
+        for c in commands
+    ]
+    victim, calls = processes[1].pid, tmp_path / "calls"
+
+    def cut_that_kills(events):
+        time.sleep(0.03)
+        if os.getpid() == victim:
+            with calls.open("a") as file:
+                file.write("x")
+            if calls.stat().st_size == 5:
+                os.kill(victim, signal.SIGKILL)
+        return events.B_ETA < 4.8
+
+    try:
+        with Client(scheduler_file=address[1], timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+            counts = MEASUREMENT.replace(cuts=cut_that_kills).read(
+                tmp_path / "*.root", client=client
+            )
+        assert processes[1].poll() == -signal.SIGKILL
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+    assert_same_counts(counts, MEASUREMENT.fill(events))
+
+
+def test_command_line_on_a_scheduler(shell, files, client):
+    local = shell.result(*shell.toy("sideband", files))
+    remote = shell.result(*shell.toy("sideband", files, "--scheduler", client.scheduler.address))
+    assert remote["efficiencies"] == local["efficiencies"]
+
+
+class RangeHandler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        path = Path(self.translate_path(self.path))
+        asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        if not asked or not path.exists():
+            super().do_GET()
+            return
+        body = path.read_bytes()[int(asked[1]) : int(asked[2]) + 1]
+        self.send_response(206)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def test_files_over_http(files, events):
+    handler = partial(RangeHandler, directory=Path(files[0]).parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        base = f"http://127.0.0.1:{server.server_port}"
+        try:
+            counts = MEASUREMENT.read([f"{base}/{Path(path).name}:{toys.TREE}" for path in files])
+            with pytest.raises(ct.InputError, match=r"missing\.root"):
+                MEASUREMENT.read(f"{base}/missing.root")
+        finally:
+            server.shutdown()
+    assert_same_counts(counts, MEASUREMENT.fill(events))
