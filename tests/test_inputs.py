@@ -42,13 +42,14 @@ def test_selective_opening_equals_stock_uproot(shared, path):
             ]
             assert {*tree.keys(recursive=False), *skipped_branches(tree)} == set(names)
             assert len(skipped_branches(tree)) > len(names) - len(wanted) - 5
-            for branch in wanted:
+            # Stock uproot cannot read a split object whole.
+            for branch in (name for name in wanted if not tree[name].branches):
                 found, expected = tree[branch].array(), stock[name][branch].array()
                 assert ak.array_equal(found, expected, equal_nan=True)
 
 
 def test_formats_mix_in_one_job(events, tmp_path):
-    parts = [select(events, slice(i, None, 4)) for i in range(4)]
+    parts = [select(events, np.arange(i, 60_000, 4)) for i in range(4)]
     toys.write_tree(tmp_path / "tree.root", parts[0])
     with uproot.recreate(tmp_path / "rntuple.root") as file:
         file.mkrntuple("Events", parts[1])
@@ -101,8 +102,8 @@ def test_real_files(shared):
     assert [counts.values.sum() for counts in codecs] == [2304] * 5
 
     electrons = uproot.open(data / "egamma/electrons.root")["Events"]
-    counts = probes("cutBased >= 3", "el_pt", [0, np.inf]).read(data / "egamma/electrons.root")
-    assert counts.values[1, 0] == ak.sum(electrons["cutBased >= 3"].array())
+    counts = probes("cutBased >= 4", "el_pt", [0, np.inf]).read(data / "egamma/electrons.root")
+    assert counts.values[-1, 0] == ak.sum(electrons["cutBased >= 4"].array())
 
     muons = ["nano_dimuon.root:Events", "nano_dimuon_rntuple.root", "nano_dimuon.parquet"]
     jagged = probes("Muon_tightId", "Muon_pt", [0, 30, np.inf], candidates="Muon")

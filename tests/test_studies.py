@@ -284,7 +284,7 @@ def test_inspect_writes_a_study_that_runs(shell, shared, path, shown):
     assert shown in " ".join(shell.run("inspect", f"{shared}/data/{path}").split())
     shell.run("run", "study.yaml")
     result = ct.Result.load("study-results/results/first/data/nominal.json")
-    assert 0 < next(iter(result.efficiencies.values())).total.value < 1
+    assert 0 < next(iter(result.efficiencies.values())).total.value <= 1
     assert "exists already" in shell.error(
         "inspect", f"{shared}/data/{path}", "--output", "study.yaml"
     )

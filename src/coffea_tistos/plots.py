@@ -96,7 +96,13 @@ def draw_points(
     edges = drawn_edges(axes[0])
     x = edges[:-1] + np.diff(edges) * (0.5 + shift)
     errors = np.nan_to_num([value - low, high - value]).clip(0)
-    defaults = {"fmt": "o", "markersize": 4, "elinewidth": 1.1, "label": label and literal(label)}
+    defaults = {
+        "marker": "o",
+        "ls": "none",
+        "markersize": 4,
+        "elinewidth": 1.1,
+        "label": label and literal(label),
+    }
     ax.errorbar(x, value, errors, [x - edges[:-1], edges[1:] - x], **defaults | options)
     if flagged is not None:
         ax.plot(x[flagged], value[flagged], "o", color="crimson", markersize=11, fillstyle="none")

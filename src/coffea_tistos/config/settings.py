@@ -33,7 +33,7 @@ def _increasing(pair: tuple[float, float]) -> tuple[float, float]:
 class _OneOrMany:
     def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
         many = handler(schema)
-        return {"anyOf": [many, many["items"]]}
+        return {"anyOf": [many, many["items"]]} if "items" in many else many
 
 
 Many = Annotated[tuple[T, ...], BeforeValidator(_one_or_many), _OneOrMany()]
@@ -145,7 +145,7 @@ def read_settings(path: PathLike, *, max_bytes: int = MAX_FILE_BYTES) -> Any:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except RecursionError:
-        raise InputError(f"{path} is nested too deeply") from None
+        raise InputError(f"{path} is nested deeper than the limit of about 200 levels") from None
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         problem = " ".join(str(getattr(error, "problem", error)).split())

@@ -186,11 +186,10 @@ class TisTos(Settings):
             if (condition := self._condition(role)) is not None:
                 conditions[role] = condition
             elif getattr(self, role) is not False and self._patterns(role):
-                if role == "trig" and self.trig is True:
-                    patterns = tuple(map(re.escape, lines["tos"])) or self._patterns(role)
-                else:
-                    patterns = self._patterns(role)
-                lines[role] = self._match(patterns, role, menu[role], names)
+                patterns = self._patterns(role)
+                follows_tos = role == "trig" and self.trig is True
+                wanted = list(map(re.escape, lines["tos"])) if follows_tos else patterns
+                lines[role] = self._match(wanted, role, menu[role], names)
                 conditions[role] = self._combine(lines[role], patterns, menu[role])
         return Flags(conditions, lines, self._filters(conditions, lines, menu))
 

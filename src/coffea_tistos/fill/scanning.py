@@ -1,6 +1,6 @@
 """Going through files a chunk at a time, for the tasks that need values and not counts."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ RESERVOIR = 1_000_000
 
 def scan(
     source: Any, quantities: Sequence[Quantity], define: Mapping[str, Quantity] | None = None
-) -> Iterator[Columns]:
+) -> Generator[Columns]:
     """The candidates of a `Dataset`, in order, or of events that are in memory."""
     define = define or {}
     if not isinstance(source, Dataset):

@@ -16,6 +16,7 @@ uproot.compression._DecompressZLIB.library = "deflate"
 
 _HEADER = struct.Struct(">II")
 _BYTE_COUNT, _CLASS_TAG, _NEW_CLASS, _REFERENCED = 0x40000000, 0x80000000, 0xFFFFFFFF, 0x10
+_TBRANCH = b"TBranch\0"
 _TO_OBJECT_BITS = 6 + 6 + 2 + 4  # the headers of TBranch, TNamed and TObject, and fUniqueID
 
 
@@ -78,21 +79,27 @@ class Model_TObjArray(uproot.models.TObjArray.Model_TObjArray):  # uproot reads 
         cursor.string(chunk, context)
         size, _ = cursor.fields(chunk, _HEADER, context)
         data, keep = memoryview(chunk.raw_data), file.custom_classes.keep
-        plain_branch = file.class_named("TBranch")
+        plain = file.class_named("TBranch")
         self.skipped: list[str] = []
         for _ in range(size):
             at = cursor.index - chunk.start
             length, tag = _HEADER.unpack_from(data, at)
-            known = length & _BYTE_COUNT and tag != _NEW_CLASS
-            if known and references.get(tag & ~_CLASS_TAG) is plain_branch:
-                name = _branch_name(data, at + _HEADER.size)
-                if not keep(name):
-                    start = cursor.displacement()
-                    cursor.skip((length & ~_BYTE_COUNT) + 4)
-                    references.starts.append(start)
-                    references.unparsed[start] = cursor.displacement()
-                    self.skipped.append(name)
-                    continue
+            at += _HEADER.size
+            if not length & _BYTE_COUNT:
+                is_plain = False
+            elif tag == _NEW_CLASS:  # ROOT names a class once, and uproot's writer every time
+                is_plain, at = data[at : at + len(_TBRANCH)] == _TBRANCH, at + len(_TBRANCH)
+            else:
+                is_plain = (
+                    tag & ~_CLASS_TAG in references and references[tag & ~_CLASS_TAG] is plain
+                )
+            if is_plain and not keep(name := _branch_name(data, at)):
+                start = cursor.displacement()
+                cursor.skip((length & ~_BYTE_COUNT) + 4)
+                references.starts.append(start)
+                references.unparsed[start] = cursor.displacement()
+                self.skipped.append(name)
+                continue
             self._data.append(read(cursor))
 
 

@@ -234,13 +234,15 @@ def fit_rescaling(data: Distribution, simulation: Table, *, with_shift: bool = T
     In that form the variances of the subtracted background and of the simulation simply add.
     """
     from scipy.optimize import least_squares
+    from scipy.special import ndtr
 
     axis, known = data.axis, np.isfinite(data.value)
     values = simulation.values[axis.name].astype(float)
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
     values, cumulative = values[order], simulation.weights[order].cumsum()
     # Between knots the distribution is taken as even, which makes the likelihood smooth.
-    knots = np.unique(np.linspace(0, len(values) - 1, KNOTS).astype(int))
+    # They crowd towards the tails, where the density changes fastest.
+    knots = np.unique(np.rint(ndtr(np.linspace(-5, 5, KNOTS)) * (len(values) - 1)).astype(int))
     if is_category(axis) or len(np.unique(values[knots])) < 10:
         raise InputError(f"{axis.name} has too few distinct values to be rescaled")
     centre, width = np.median(values), np.ptp(np.quantile(values, [0.16, 0.84])) or np.ptp(values)

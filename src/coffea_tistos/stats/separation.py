@@ -195,7 +195,7 @@ def _in_cells(samples: list[tuple[Array, Array]], bounds: Array | None) -> tuple
     share = np.concatenate([np.abs(w) / np.abs(w).sum() for _, w in samples])
     effective = min(w.sum() ** 2 / (w**2).sum() for _, w in samples)
     dimensions = values.shape[1]
-    wanted = min(2 * effective ** (dimensions / (dimensions + 2)), effective / 5, MAX_CELLS)
+    wanted = min(2 * effective ** (dimensions / (dimensions + 2)), effective / 20, MAX_CELLS)
     splits = max(round(wanted ** (1 / dimensions)), 2)
     cells = np.zeros(len(values), int)
     for column in values.T:

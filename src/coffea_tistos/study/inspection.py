@@ -2,6 +2,7 @@
 
 import io
 import re
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,7 +65,10 @@ def inspect(source: Source) -> tuple[str, str | None]:
             ]
             scope = f"In the first {seen:,} entries:\n" if seen < entries else ""
             parts.append(scope + text_table(header, rows, limit=None))
-        if tree not in _METADATA_TREES and (measurement := _measurement(dataset, names, lines)):
+        # A function among the quantities opens every branch.
+        with closing(scan(dataset, [lambda events: events])) as chunks:
+            measurement = _measurement(next(chunks), names, lines)
+        if measurement and tree not in _METADATA_TREES:
             studies.append((entries, dataset, measurement))
     if not studies:
         return "\n\n".join(parts), None
@@ -95,17 +99,15 @@ def _count_lines(dataset: Dataset, names: list[str]) -> tuple[list[Line], int]:
     return lines, seen
 
 
-def _measurement(dataset: Dataset, names: list[str], lines: list[Line]) -> dict[str, Any] | None:
+def _measurement(columns: Columns, names: list[str], lines: list[Line]) -> dict[str, Any] | None:
     for collection, passes in (("Electron", "cutBased >= 4"), ("Muon", "tightId")):
-        if f"{collection}_{passes.split()[0]}" in names:
-            columns = next(scan(dataset, [f"{collection}_pt[1]"]))
-            if np.isfinite(columns.values(f"{collection}_pt[1]")).sum() >= 10:
-                return {
-                    "candidates": {"collection": collection, "tag": f"tag_{passes}"},
-                    "trigger": {"passes": f"probe_{passes}"},
-                    "axes": [{"name": "probe_pt", "edges": [0, 20, 35, 50, 500]}],
-                }
-    columns = next(scan(dataset, [lambda events: events]))
+        has_pairs = len(_flat(columns, f"{collection}_pt[1]")) >= 10
+        if has_pairs and f"{collection}_{passes.split()[0]}" in names:
+            return {
+                "candidates": {"collection": collection, "tag": f"tag_{passes}"},
+                "trigger": {"passes": f"probe_{passes}"},
+                "axes": [{"name": "probe_pt", "edges": [0, 20, 35, 50, 500]}],
+            }
     # The earliest level, because a later one needs --given; there, the best measured line.
     best = max(lines, key=_merit, default=None)
     prefix = best.particle if best else "probe"
