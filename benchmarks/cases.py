@@ -22,9 +22,11 @@ def grid(pt_edges, eta_edges):
 
 FEW_BINS = grid([2000, 4000, 6000, 9000, 25000], [2, 5])
 SOME_BINS = grid([2000, 3500, 5000, 6500, 8500, 11000, 25000], [2, 3.5, 5])
-# Twenty pT bins with about equally many TISTOS candidates.
-GEV = "2 3.5 4.3 4.9 5.45 5.95 6.45 6.9 7.4 7.85 8.35 8.85 9.4 10 10.65 11.4 12.25 13.3 14.7 17 25"
-MANY_BINS = grid(1000 * np.array(GEV.split(), float), np.linspace(2, 5, 13))
+# Twenty pT bins with about equally much signal.
+MANY_BINS = grid(
+    np.r_[2000, np.round(2000 + 5600 * (-np.log1p(-np.arange(1, 20) / 20)) ** (1 / 1.4)), 25000],
+    np.linspace(2, 5, 13),
+)
 PEAKING_MODEL = toys.MODEL.replace(
     components=toys.MODEL.components
     | {"peak": {"function": "Gaussian", "parameters": {"m": [5200, 5170, 5230], "s": [18, 10, 30]}}}

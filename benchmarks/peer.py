@@ -94,10 +94,10 @@ def dump(*results):
         Path(path).with_suffix(".json").write_text(json.dumps(found))
 
 
-def toys(method, folder, *paths):
+def toys(method, folder, weight, *paths):
     for path in paths:
         output = path.replace(".root", f".{method}.root")
-        efficiency(method, folder, [path]).write(output)
+        efficiency(method, folder, [path], weight=weight or None).write(output)
         dump(output)
 
 

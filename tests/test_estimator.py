@@ -178,6 +178,12 @@ def test_linear_background_cancels_exactly(sidebands):
     assert measure({"m": mass}, **options).counts["pass"]["value"] == pytest.approx(0, abs=1e-8)
 
 
+def test_sideband_that_the_sample_does_not_reach_is_flagged():
+    events = Toy(purity=0.3).generate(100_000, 1)
+    result = measure(events, cuts="B_M < 5335", background=toys.SIDEBANDS)
+    assert result.tos.total.status == "curved_background"
+
+
 def test_one_sideband_is_a_plain_density_with_its_variance():
     method = ct.Sidebands("m", signal=(4, 6), sidebands=(6, 10))
     events = {"m": np.repeat([5.0, 6.0], [100, 40])}

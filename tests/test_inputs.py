@@ -95,6 +95,8 @@ def test_real_files(shared):
     counts = jpsi.read(data / "cms_jpsi/*.root", tree="demo/AnalysisTree")
     assert counts.values.ravel().tolist() == [124, 7120]
     assert len(counts.ledger.inputs) == 80
+    batches = [jpsi.read(path, tree="demo/AnalysisTree") for path in data.glob("cms_jpsi/*.root")]
+    assert_same_counts(sum(batches), counts)
 
     codecs = [
         probes("Q1 > 0", "M", [0, 90, 200]).read(path) for path in data.glob("formats/*Zmumu*")
@@ -143,7 +145,7 @@ def test_unusual_trees(shared, path, passes, variable, entries):
 )
 def test_unusable_trees(shared, path, variable, message):
     with pytest.raises(ct.InputError, match=message):
-        probes("1", variable, [0, 1]).read(shared / "data" / path)
+        ct.estimate(probes("1", variable, [0, 1]).read(shared / "data" / path))
 
 
 @pytest.mark.parametrize("splits", [[9000, 35_000], [], [100, 200, 40_000]])

@@ -112,7 +112,8 @@ def _nothing_left(datasets: Mapping[str, Counts]) -> InputError:
     flow: Counter[str] = sum((Counter(c.ledger.flow) for c in datasets.values()), Counter())
     read = flow.pop("read", 0)
     if not flow:
-        return InputError("there are no candidates")
+        paths = [entry["path"] for c in datasets.values() for entry in c.ledger.inputs.values()]
+        return InputError(f"there are no entries in {', '.join(paths) or 'the sample':.200}")
     reason, n = list(flow.items())[-1]
     counts = next(iter(datasets.values()))
     for axis in counts.histogram.axes[1:]:

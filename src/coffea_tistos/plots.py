@@ -149,6 +149,15 @@ def draw_map(
         ax.text(i + 0.5, j + 0.5, text, ha="center", va="center", color=colour, size=size)
 
 
+def legend_above(ax: Any) -> None:
+    """Where it hides no point."""
+    longest = max(map(len, ax.get_legend_handles_labels()[1]))
+    columns = max(1, 56 // (longest + 6))
+    ax.legend(
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, borderaxespad=0.1
+    )
+
+
 def ratio_panels(figure: Any) -> tuple[Any, Any]:
     """Axes, with a low panel for a ratio beneath them."""
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1.2])
@@ -160,6 +169,8 @@ class FitFigure:
     """Data, model and pulls for each cell. Showing another fit in it is far quicker than anew."""
 
     def __init__(self, curves: Any, make_figure: Callable[..., Any] = file_figure) -> None:
+        from matplotlib.ticker import MaxNLocator
+
         n = len(curves.cells)
         width = 3.1 * n + 0.5
         self.figure = make_figure(figsize=(width, 3.6), layout="none")
@@ -168,6 +179,7 @@ class FitFigure:
         self.panels = self.figure.subplots(2, n, squeeze=False, gridspec_kw=grid).T
         self.title = self.figure.text(0.5, 0.94, "", ha="center", size=11)
         self.lines = []
+        ticks = MaxNLocator(4, steps=[1, 2, 5], prune="both").tick_values(*curves.edges[[0, -1]])
         for cell, (top, bottom) in zip(curves.cells, self.panels, strict=True):
             parts = [
                 top.plot([], "--", color=f"C{i + 1}", lw=1.2)[0]
@@ -179,10 +191,12 @@ class FitFigure:
             (pulls,) = bottom.plot([], color="0.35", lw=1.3, solid_capstyle="butt")
             self.lines.append((parts, bars, points, total, pulls))
             top.set_title(literal(cell), y=1, pad=4, size=10)
-            top.set_xticks([])
+            top.xaxis.set_visible(False)
             top.locator_params("y", nbins=3)
-            bottom.locator_params("x", nbins=4)
-            bottom.set(ylim=(-5, 5), yticks=[-3, 3])
+            bottom.set_xticks(ticks)
+            bottom.set_ylim(-5, 5)
+            bottom.set_title("", y=1)  # a fixed place saves searching for one
+            top.yaxis.set_label_coords(-0.19, 1)
             bottom.set_xlabel(literal(curves.axis_label), size=10)
             bottom.xaxis.set_label_coords(1, -0.42)
             for ax in (top, bottom):
@@ -194,6 +208,10 @@ class FitFigure:
         top.legend(self.lines[0][0], names, fontsize=8, loc="upper right", frameon=False)
         top.set_ylabel("Candidates / bin", size=10)
         bottom.set_ylabel("Pull", size=10, loc="center")
+        bottom.set_yticks([-3, 3])
+        bottom.yaxis.set_label_coords(-0.19, 0.5)
+        for _, other in self.panels[1:]:
+            other.yaxis.set_visible(False)
 
     def show(self, curves: Any, title: str) -> Any:
         centres = (curves.edges[1:] + curves.edges[:-1]) / 2

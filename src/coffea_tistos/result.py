@@ -13,8 +13,10 @@ from coffea_tistos.background.yields import SWeights
 from coffea_tistos.config.axes import bin_labels, describe_axis, to_axis
 from coffea_tistos.efficiency.estimates import TITLES, Efficiency
 from coffea_tistos.errors import InputError, unknown
-from coffea_tistos.files import PathLike, read_json, write_json
+from coffea_tistos.files import PathLike, check_writable, read_json, write_json
 from coffea_tistos.fit.diagnostics import FitResult
+from coffea_tistos.plots import Style
+from coffea_tistos.report.measurements import write_result_report
 from coffea_tistos.stats.status import MEANINGS
 from coffea_tistos.tables import html_table, text_table
 
@@ -202,12 +204,17 @@ class Result:
     def save(self, path: PathLike) -> None:
         """Write versioned JSON, or a ROOT file that holds histograms and that JSON."""
         check_destination(path, self.axes)
+        check_writable(path, [entry["path"] for entry in self.record["inputs"]])
         if Path(path).suffix == ".json":
             write_json(path, self.to_dict())
         else:
             from coffea_tistos.output.root import write_root
 
             write_root(path, self.to_dict())
+
+    def report(self, path: PathLike, *, style: Style = "LHCb") -> None:
+        """Write one HTML file, and its figures and tables into a folder beside it."""
+        write_result_report(path, self, style)
 
     @classmethod
     def load(cls, path: PathLike) -> "Result":

@@ -7,10 +7,12 @@ import numpy as np
 from coffea_tistos.background.yields import Extraction, Yields, flatten
 from coffea_tistos.config.axes import edge_positions
 from coffea_tistos.config.methods import Sidebands
+from coffea_tistos.errors import InputError
 from coffea_tistos.fill.counts import Counts
 from coffea_tistos.stats import Array
 
 SIGNIFICANT = 3.0
+MIN_EVIDENCE = 25
 
 
 def subtract_sidebands(counts: Counts, method: Sidebands) -> Extraction:
@@ -29,12 +31,25 @@ def subtract_sidebands(counts: Counts, method: Sidebands) -> Extraction:
     pieces = np.column_stack([counts.mass.edges[:-1], counts.mass.edges[1:]])[used]
     whole, noise = (part.sum(axis=0)[:, used] for part in (values, variances))
     excess = _relative_excess(whole, noise, pieces, shares[used], method)
+    if not (variances @ in_signal).any():
+        raise InputError(
+            f"the signal window {list(method.signal)} of {method.variable} holds no data"
+        )
+    # A sideband that is empty beside a full one was cut away, and half the background stays in.
+    entries = [_entries(values, variances, edge_positions(counts.mass, band)) for band in bands]
+    if min(entries) == 0 and max(entries) >= MIN_EVIDENCE:
+        excess = -np.ones_like(excess)
     signal = replace(weighted(in_signal - shares), bias=-excess * (values @ shares))
     within = np.flatnonzero(used + in_signal)
     span = np.zeros_like(in_signal)
     span[within[0] : within[-1] + 1] = 1
     windows = {"all": span, "signal": in_signal, "sideband": used.astype(float)}
     return Extraction({"signal": signal}, windows={k: weighted(w) for k, w in windows.items()})
+
+
+def _entries(values: Array, variances: Array, window: Array) -> float:
+    total, variance = (part[..., slice(*window)].sum() for part in (values, variances))
+    return total**2 / variance if variance else 0
 
 
 def _prediction(windows: Array, signal: tuple[float, float], degree: int) -> Array:

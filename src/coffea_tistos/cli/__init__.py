@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"tistos: error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("tistos: interrupted; the same command resumes", file=sys.stderr)
+        print("tistos: interrupted", file=sys.stderr)
         return 130
     return 0
 
@@ -30,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def run() -> None:
     """The entry point of the process."""
     # Most objects come from imports and live on, so frequent collections find nothing.
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(50_000, 10, 10)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace", line_buffering=True)  # type: ignore[union-attr]
     status = main()

@@ -56,9 +56,7 @@ def measure(options: Namespace) -> None:
         summary = estimate(counts, method, **settings)
         summary.save(options.output)
     if options.report:
-        from coffea_tistos.report.measurements import write_result_report
-
-        write_result_report(options.report, summary, style=options.style)
+        summary.report(options.report, style=options.style)
     for checkpoint in checkpoints:
         Path(checkpoint).unlink(missing_ok=True)
     print(f"{summary}\n\nWrote {options.output}")

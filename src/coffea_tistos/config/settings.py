@@ -1,6 +1,7 @@
 """The base of every description: frozen, strict about keys, and readable from YAML or JSON."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
@@ -12,8 +13,6 @@ from coffea_tistos.errors import InputError, unknown
 from coffea_tistos.files import PathLike
 
 MAX_FILE_BYTES = 1_000_000
-
-_PATHS = ("files", "friends", "lumi_mask", "model", "histogram", "axes", "signal", "background")
 
 T = TypeVar("T")
 
@@ -43,6 +42,7 @@ Window = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_increasing)]
 class Settings(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, defer_build=True)
     positional: ClassVar[tuple[str, ...]] = ()
+    path_keys: ClassVar[str] = "files friends lumi_mask model histogram axes"
 
     def __init__(self, /, *values: Any, **named: Any) -> None:
         if len(values) > len(self.positional):
@@ -66,7 +66,7 @@ class Settings(pydantic.BaseModel):
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read and validate a YAML or JSON file."""
-        content = _anchored(read_settings(path), Path(path).parent)
+        content = _anchored(read_settings(path), Path(path).parent, cls.path_keys.split())
         try:
             return cls.parse(content)
         except InputError as error:
@@ -93,24 +93,23 @@ class Settings(pydantic.BaseModel):
         return content
 
 
-def _anchored(content: Any, folder: Path, *, is_path: bool = False) -> Any:
+def _anchored(content: Any, folder: Path, path_keys: list[str], *, is_path: bool = False) -> Any:
     """Paths in a settings file are relative to that file."""
+    inner = partial(_anchored, folder=folder, path_keys=path_keys)
     if isinstance(content, str) and is_path and "://" not in content:
         return str(folder / Path(content).expanduser())
     if isinstance(content, list):
-        return [_anchored(item, folder, is_path=is_path) for item in content]
+        return [inner(item, is_path=is_path) for item in content]
     if not isinstance(content, dict):
         return content
-    anchored = {}
+    anchored = dict(content)
     for key, value in content.items():
-        if key == "classifiers" and isinstance(value, dict):
-            anchored[key] = {k: _anchored(path, folder, is_path=True) for k, path in value.items()}
+        if key in ("classifiers", "datasets") and isinstance(value, dict):
+            anchored[key] = {name: inner(path, is_path=True) for name, path in value.items()}
         elif key == "files" and isinstance(value, dict):
-            anchored[key] = {_anchored(p, folder, is_path=True): tree for p, tree in value.items()}
-        else:
-            anchored[key] = (
-                value if key == "define" else _anchored(value, folder, is_path=key in _PATHS)
-            )
+            anchored[key] = {inner(path, is_path=True): tree for path, tree in value.items()}
+        elif key not in ("define", "references", "variable_sets"):  # whose keys are users' names
+            anchored[key] = inner(value, is_path=key in path_keys)
     return anchored
 
 

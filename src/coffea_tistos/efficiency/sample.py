@@ -8,6 +8,8 @@ from coffea_tistos.stats.status import Status
 
 # With this many TISTOS candidates, a cell that stays empty is taken for a filter, not for chance.
 MIN_EVIDENCE = 10
+# A filter on a level's decision lets through a few candidates that are neither TIS nor TOS.
+NEITHER_SHARE = 0.02
 
 
 @dataclass
@@ -51,15 +53,13 @@ def check_sample(counts: Counts, limits: Limits, *, unfiltered: bool) -> None:
                 f"candidates that are not {probe.upper()} are missing. If no filter was applied, "
                 "say so with --unfiltered."
             )
-    for spoiled, level in evident:
-        if (
-            spoiled == "upstream"
-            and ["given", level] not in evident
-            and not counts.definition["given"]
-        ):
+    for label, exceptions in counts.ledger.exceptions.items():
+        spoiled, level = label.split(":", 1)
+        declared = counts.definition["given"] or ["given", level] in evident
+        if spoiled == "upstream" and exceptions <= NEITHER_SHARE * entries.sum() and not declared:
             limits.impose("tos tis trig", Status.UPSTREAM_FILTER)
             limits.notes.append(
-                f"Every candidate is TIS or TOS at {level}, which ties TIS to TOS at this level. "
+                f"The candidates are TIS or TOS at {level}, which ties TIS to TOS at this level. "
                 f"Require TOS at {level} with --given."
             )
 

@@ -3,7 +3,8 @@
 The index is found once and shared by all measurements of a pass, which `hist.fill` cannot do.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import hist
@@ -13,6 +14,7 @@ from coffea_tistos.config.axes import is_category
 from coffea_tistos.errors import InputError
 from coffea_tistos.stats import Array
 
+_BLOCK = 2**16
 _FEW_EDGES = 24
 _MAX_TABLE = 2**16
 
@@ -39,19 +41,33 @@ def bin_number(axis: Any, values: Array) -> Array:
         order = np.argsort(categories)
         nearest = order[np.searchsorted(categories[order], values).clip(max=len(order) - 1)]
         return np.where(categories[nearest] == values, nearest + 1, 0)
-    edges, values = axis.edges, values.astype(float, copy=False)
-    if len(edges) <= _FEW_EDGES:
+    find = _finder(axis.edges)
+    # In blocks that stay in the processor's cache over the several passes.
+    blocks = np.split(values, range(_BLOCK, len(values), _BLOCK))
+    return np.concatenate([find(block.astype(float, copy=False)) for block in blocks])
+
+
+def _finder(edges: Array) -> Callable[[Array], Array]:
+    """`searchsorted`, which is slow on unordered values, or a quicker equivalent."""
+
+    def by_counting(values: Array) -> Array:
         number = np.zeros(len(values), np.uint8)
         for edge in edges:
             number += (values >= edge).view(np.uint8)
         return number
+
+    if len(edges) <= _FEW_EDGES:
+        return by_counting
     step = np.diff(edges).min() / 2
     if not edges[-1] - edges[0] < _MAX_TABLE * step:
-        return np.searchsorted(edges, values, side="right")
+        return partial(np.searchsorted, edges, side="right")
     # A grid finer than any bin leaves at most one edge to compare with.
     grid = np.arange(edges[0] - 2 * step, edges[-1] + 2 * step, step)
-    table = np.searchsorted(edges, grid - step / 2, side="right")
-    slot = np.fmin(np.fmax((values - grid[0]) / step, 0), len(grid) - 1).astype(np.intp)
-    number = table.take(slot)
-    number += values >= np.append(edges, np.nan).take(number)
-    return number
+    table, upper = np.searchsorted(edges, grid - step / 2, side="right"), np.append(edges, np.nan)
+
+    def by_table(values: Array) -> Array:
+        slot = np.fmin(np.fmax((values - grid[0]) / step, 0), len(grid) - 1).astype(np.intp)
+        number = table.take(slot)
+        return (number + (values >= upper.take(number))).astype(np.int32)
+
+    return by_table

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import hist
@@ -57,7 +58,7 @@ class Counts:
     tallies: Array
     ledger: Ledger = field(default_factory=Ledger)
 
-    @property
+    @cached_property
     def cells(self) -> list[str]:
         return list(self.histogram.axes[0])
 

@@ -87,13 +87,11 @@ def fill(
         placed = _group_events(definition, columns, placed, cell, names, ledger)
 
     shape = [len(axis) for axis in definition.all_axes]
-    slots = prod(shape) + 1
-    index = np.multiply(cell, slots, dtype=np.intp)
-    index += placed.slot
+    index = placed.offsets(len(names)) + cell
 
     def total(weights: Array | None) -> Array:
-        sums = np.bincount(index, weights, len(names) * slots).reshape(len(names), slots)
-        return sums[:, :-1].reshape(len(names), *shape)
+        sums = np.bincount(index, weights, (prod(shape) + 1) * len(names))
+        return sums.reshape(-1, len(names))[:-1].T.reshape(len(names), *shape)
 
     def per_bin(sums: Array) -> Array:
         return sums.sum(axis=-1) if definition.mass else sums
@@ -113,6 +111,13 @@ def fill(
         None if variances is None else variances[present],
     )
     return Counts(definition.identity, histogram, np.array(tallies, float)[:, present], ledger)
+
+
+def empty_counts(definition: Definition) -> Counts:
+    """For trees without entries, which often have no branches either."""
+    values = np.zeros((0, *map(len, definition.all_axes)))
+    histogram = make_histogram([], definition.all_axes, values, None)
+    return Counts(definition.identity, histogram, np.zeros((3, 0, *map(len, definition.axes))))
 
 
 def kept_by(definition: Definition, columns: Columns) -> Array:
@@ -147,6 +152,12 @@ class _Placement:
     slot: Array = field(init=False)
     weight: Array | None = None
     event_weight: Array | None = None
+    _offsets: dict[int, Array] = field(default_factory=dict)
+
+    def offsets(self, n_cells: int) -> Array:
+        if n_cells not in self._offsets:
+            self._offsets[n_cells] = np.multiply(self.slot, n_cells, dtype=np.intp)
+        return self._offsets[n_cells]
 
     def require(self, reason: str, condition: Array) -> None:
         self.kept = self.kept & condition

@@ -10,7 +10,7 @@ from coffea_tistos.fill.columns import column_paths
 from coffea_tistos.fill.embedded import fill_events
 from coffea_tistos.fill.filling import fill_all
 from coffea_tistos.fill.reading import wanted_by
-from coffea_tistos.fill.wide_trees import SelectiveClasses
+from coffea_tistos.fill.tables import uproot_options
 
 
 class EfficiencyProcessor(ProcessorABC):
@@ -26,8 +26,7 @@ class EfficiencyProcessor(ProcessorABC):
     @property
     def uproot_options(self) -> dict[str, Any]:
         """Pass these to the `Runner`'s call, and it opens only the branches that are needed."""
-        wanted = wanted_by(self.definitions)
-        return {} if wanted is None else {"custom_classes": SelectiveClasses(wanted)}
+        return uproot_options(wanted_by(self.definitions))
 
     def process(self, events: Any) -> Any:
         definitions = self.definitions

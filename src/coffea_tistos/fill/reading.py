@@ -22,12 +22,12 @@ from coffea_tistos.fill.chunks import Wanted, open_chunks
 from coffea_tistos.fill.columns import column_paths, find_path
 from coffea_tistos.fill.counts import Counts, load_counts, save_counts
 from coffea_tistos.fill.executors import Cluster, Threads
-from coffea_tistos.fill.filling import fill_all
+from coffea_tistos.fill.filling import empty_counts, fill_all
 from coffea_tistos.fill.ledger import absent_line
 from coffea_tistos.fill.survey import File, Survey, survey
 
-TASK_ENTRIES = 4_000_000
-MIN_TASKS = 8
+TASK_ENTRIES = 200_000, 4_000_000  # each task opens its file
+MIN_TASKS = 4
 
 
 class Execution(Settings):
@@ -97,10 +97,9 @@ class Job:
         skip = execution.skip_bad_files
         found = survey(dataset, wanted, skip_bad_files=skip, mapper=execution.executor.map)
         files = [file for file in found.files if file.entries]
-        if not files:
-            raise InputError(f"there are no entries in {', '.join(dataset.files):.200}")
-        flags = _resolve(definitions, files)
-        size = min(sum(file.entries for file in files) // MIN_TASKS, TASK_ENTRIES)
+        flags = _resolve(definitions, files) if files else {}
+        entries = sum(file.entries for file in files)
+        size = min(max(entries // MIN_TASKS, TASK_ENTRIES[0]), TASK_ENTRIES[1])
         tasks = [
             Task(file, flags[file.names], steps)
             for file in files
@@ -149,6 +148,8 @@ class Job:
                 if checkpoint and time.monotonic() - saved >= execution.checkpoint_seconds:
                     save_counts(checkpoint, total[0], key=self.key, done=done, skipped=total[1])
                     saved = time.monotonic()
+        if not self.tasks:
+            total = Partial({name: empty_counts(d) for name, d in self.definitions.items()}, {})
         if not total.counts:
             raise InputError(f"no file could be read; {next(iter(total.skipped.values()))}")
         for counts in total.counts.values():

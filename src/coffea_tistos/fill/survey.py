@@ -12,7 +12,7 @@ from coffea_tistos.config.dataset import Dataset, Source, is_remote
 from coffea_tistos.errors import InputError, UnreadableFileError
 from coffea_tistos.fill.tables import Keep, open_table
 
-STEP_VALUES = 4_000_000
+STEP_VALUES = 20_000_000
 MIN_STEP, MAX_STEP = 20_000, 400_000
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,6 +14,7 @@ from coffea_tistos.errors import InputError, UnreadableFileError, unknown
 from coffea_tistos.fill.wide_trees import SelectiveClasses, skipped_branches
 
 Keep = Callable[[str], bool] | None
+MAX_CLUSTER = 5_000_000
 TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 
 
@@ -43,15 +44,23 @@ def blame(path: str) -> Iterator[None]:
         raise UnreadableFileError(f"cannot read {path}: {problem}") from error
 
 
+class _Source(uproot.source.chunk.Source):
+    """Local files are read directly, which is quicker than through fsspec's event loop."""
+
+    def __new__(cls, path: str, **options: Any) -> Any:
+        if is_remote(path):
+            return uproot.source.fsspec.FSSpecSource(path, **options)
+        return uproot.MultithreadedFileSource(path, **options | {"use_threads": False})
+
+
+def uproot_options(keep: Keep) -> dict[str, Any]:
+    return {"handler": _Source, "custom_classes": keep and SelectiveClasses(keep)}
+
+
 @contextmanager
 def open_root(path: str, keep: Keep = None) -> Iterator[Any]:
-    options: dict[str, Any] = {"array_cache": None, "use_threads": False}
-    if not is_remote(path):
-        options["handler"] = uproot.MultithreadedFileSource
-    if keep is not None:
-        options["custom_classes"] = SelectiveClasses(keep)
     with blame(path):
-        file = uproot.open({path: None}, **options)
+        file = uproot.open({path: None}, array_cache=None, **uproot_options(keep))
     with file:
         if not is_remote(path) and Path(path).stat().st_size < file.file.fEND:
             raise UnreadableFileError(f"cannot read {path}: it is truncated")
@@ -115,7 +124,10 @@ class _RootTable:
             return [cluster.num_first_entry for cluster in self.data.cluster_summaries]
         with blame(self.path):
             offsets = [self.branches[name].entry_offsets for name in names]
-        return [int(entry) for entry in min(offsets, key=len, default=[])]
+        common = sorted(set.intersection(*map(set, offsets))) if offsets else [0]
+        # Old files have no clusters, but their baskets are small.
+        aligned = max(b - a for a, b in pairwise([0, *common, self.entries])) <= MAX_CLUSTER
+        return [int(entry) for entry in (common if aligned else min(offsets, key=len, default=[]))]
 
     def read(self, name: str, start: int, stop: int) -> Any:
         with blame(self.path):

@@ -1,7 +1,7 @@
 """The parts of a report that show efficiencies, fits and bookkeeping."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,12 +12,14 @@ from coffea_tistos.efficiency.systematics import Systematics
 from coffea_tistos.files import PathLike
 from coffea_tistos.fit.diagnostics import FitResult
 from coffea_tistos.report.page import Page, number, write_page
-from coffea_tistos.result import Result
+
+if TYPE_CHECKING:
+    from coffea_tistos.result import Result
 
 MAX_FIT_PLOTS = 500
 
 
-def write_result_report(path: PathLike, result: Result, *, style: str = "LHCb") -> None:
+def write_result_report(path: PathLike, result: "Result", style: str) -> None:
     with write_page(path, "Efficiencies", style) as page:
         page.attention += [*result.notes, *result.statuses()]
         page.chapter("Efficiencies")
@@ -33,7 +35,7 @@ def titled(*parts: str) -> str:
     return ", ".join(filter(None, parts))
 
 
-def show_efficiencies(page: Page, result: Result, name: str) -> None:
+def show_efficiencies(page: Page, result: "Result", name: str) -> None:
     for line in result.heading():
         page.paragraph(line)
     page.table(titled("Totals and projections", name), *result.table())
@@ -68,8 +70,7 @@ def overlay(ax: Any, estimates: Mapping[str, Estimate], *, quantity: str = "") -
         estimate.plot(ax, label=label, shift=shift, marker="osD^v"[i % 5])
     if quantity:
         ax.set_ylabel(quantity)
-    if len(estimates) > 1:
-        ax.legend(loc="best")
+    plots.legend_above(ax)
 
 
 def show_numbers(page: Page, caption: str, systematics: Systematics) -> None:
@@ -92,7 +93,7 @@ def show_numbers(page: Page, caption: str, systematics: Systematics) -> None:
     page.table(caption, [*names, "value", "low", "high", "status", *shifts], rows)
 
 
-def show_fits(page: Page, result: Result, name: str) -> None:
+def show_fits(page: Page, result: "Result", name: str) -> None:
     for dataset, part in result.datasets.items():
         show_fits(page, part, titled(name, dataset))
     fits = [fit for fit in result.fits if fit.curves is not None]
@@ -135,7 +136,7 @@ def _fit_figures(fits: list[FitResult]) -> Iterator[tuple[str, Any]]:
         yield "; ".join([fit.label, *fit.problems]), canvases[key].show(curves, fit.title)
 
 
-def show_record(page: Page, result: Result, name: str) -> None:
+def show_record(page: Page, result: "Result", name: str) -> None:
     flow, left, rows = result.record["flow"], result.record["flow"].get("read", 0), []
     for step, removed in flow.items():
         left -= 0 if step == "read" else removed

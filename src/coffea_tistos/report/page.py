@@ -76,7 +76,7 @@ class Page:
         ):
             for caption, figure in figures:
                 png = io.BytesIO()
-                figure.savefig(png, format="png")
+                figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
                 figure.set_layout_engine(None if figure.get_layout_engine() is None else "none")
                 pdf.savefig(figure)
                 self._add("figure", caption, png=base64.b64encode(png.getvalue()).decode())

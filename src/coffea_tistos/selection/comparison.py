@@ -100,7 +100,8 @@ class Comparison:
         bottom.stairs(1 + band, edges, baseline=1 - band, fill=True, color="C0", alpha=0.35)
         ratio, error = data * inverse, error * inverse
         plots.draw_points(bottom, [axis], ratio, ratio - error, ratio + error, "Ratio", color="k")
-        bottom.set_ylim(0.4, 1.6)
+        reach = np.clip(1.5 * np.quantile(np.nan_to_num(abs(ratio - 1) + error), 0.9), 0.03, 1)
+        bottom.set_ylim(1 - reach, 1 + reach)
         top.set(xlabel="", ylim=(None, 1.25 * top.get_ylim()[1]))
         top.legend(title="chi2/ndf = {:.0f}/{}".format(*self.chi2), loc="best")
         return figure

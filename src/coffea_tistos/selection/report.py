@@ -135,9 +135,7 @@ def _show_efficiencies(page: Page, category: CategoryOutcome) -> None:
             f"{name} (flat: p = {p:.2g})": found for name, (found, p) in category.sculpting.items()
         }
         with page.figure("Sculpting of the mass") as figure:
-            ax = figure.subplots()
-            overlay(ax, curves, quantity="Background efficiency")
-            ax.legend(loc="best")
+            overlay(figure.subplots(), curves, quantity="Background efficiency")
 
 
 def _show_agreement(page: Page, agreement: Agreement) -> None:

@@ -35,6 +35,7 @@ class Category(Settings):
 class TrainingSettings(Settings):
     """`Training` documents these."""
 
+    path_keys = f"{Settings.path_keys} signal background data simulation"
     format: Literal[1] = 1
     title: str = "BDT training"
     style: Style = "LHCb"

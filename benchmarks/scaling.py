@@ -1,0 +1,239 @@
+"""The costs of coffea-tistos alone: interfaces, many lines, many bins, many files, and reports."""
+
+import pickle
+import shutil
+import sys
+
+import hist
+import numpy as np
+import uproot
+from harness import TISTOS, Bench, best_time, row, timed, write_settings
+
+import coffea_tistos as ct
+from coffea_tistos import toys
+
+MEASUREMENT = ct.Measurement(trigger=toys.TRIGGER, axes=toys.AXES, background=toys.SIDEBANDS)
+PEAK = {
+    "mean": [5279, 5260, 5300],
+    "sigma": [10, 4, 30],
+    "aL": [1.5, 0.5, 5],
+    "nL": [3, 1, 30],
+    "aR": [2, 0.5, 5],
+    "nR": [5, 1, 30],
+}
+
+
+def only_reading(paths, branches):
+    """Stock uproot with the same fast zlib as ours, a file at a time so nothing unpacks twice."""
+    for path in paths:
+        uproot.open(path, array_cache=None)[toys.TREE].arrays(branches, library="np")
+
+
+def filling(bench):
+    paths = bench.toy_sample("20 M in 8 files")
+    unused = {"nPVs", "isSignal", f"B_{toys.OTHER_LINE}Decision_TOS"}
+    branches = [name for name in toys.Toy().generate(1) if name not in unused]
+    for method in (toys.SIDEBANDS, ct.FitAndCount(toys.MODEL)):
+        measurement = MEASUREMENT.replace(background=method)
+        times = [best_time(lambda n=n, m=measurement: m.read(paths, threads=n)) for n in (1, 2)]
+        row(
+            f"filling for {method.method}",
+            f"{times[0]:.2f} s on one thread",
+            f"{times[1]:.2f} s on two",
+        )
+    row("only reading", f"{best_time(lambda: only_reading(paths, branches)):.2f} s")
+    uproot.compression._DecompressZLIB.library = "zlib"
+    row(
+        "only reading, uproot's default zlib",
+        f"{best_time(lambda: only_reading(paths, branches)):.2f} s",
+    )
+    uproot.compression._DecompressZLIB.library = "deflate"
+
+
+def run_interface(name, paths):
+    import dask
+    from coffea import processor
+    from coffea.nanoevents import BaseSchema, NanoEventsFactory
+
+    own = ct.EfficiencyProcessor(MEASUREMENT)
+    if name == "dask-awkward":
+        files = dict.fromkeys(paths, toys.TREE)
+        options = {"schemaclass": BaseSchema, "mode": "dask", "uproot_options": own.uproot_options}
+        (counts,) = dask.compute(
+            MEASUREMENT.fill(NanoEventsFactory.from_root(files, **options).events())
+        )
+    else:
+        from concurrent.futures import ThreadPoolExecutor
+
+        executor = processor.FuturesExecutor(
+            pool=ThreadPoolExecutor(2), status=False, compression=None
+        )
+        runner = processor.Runner(
+            executor, schema=BaseSchema, chunksize=400_000, align_clusters=True
+        )
+        work = own if name == "Runner" else lambda events: {"data": MEASUREMENT.fill(events)}
+        counts = runner(
+            {"data": paths}, work, treename=toys.TREE, uproot_options=own.uproot_options
+        )["data"]
+    print(MEASUREMENT.estimate(counts).tos.total.value)
+
+
+def interfaces(bench):
+    for module in ("coffea_tistos.measurement", "coffea_tistos.measurement, coffea.processor"):
+        row(
+            f"import {module}",
+            f"{timed(sys.executable, '-c', f'import {module}', repeats=3).seconds:.2f} s",
+        )
+    for sample in ("1 M", "20 M in 8 files", "2 M in 40 wide files"):
+        paths, output = bench.toy_sample(sample), bench.folder / "ours.json"
+        base = timed(
+            TISTOS, "sideband", *bench.flags("sideband", paths), "--output", output, repeats=3
+        )
+        cells = [f"command line {base.seconds:.2f} s"]
+        for name in ("Runner", "embedded", "dask-awkward"):
+            run = timed(sys.executable, __file__, "--interface", name, *paths, repeats=3)
+            np.testing.assert_allclose(
+                float(run.output.split()[-1]), ct.Result.load(output).tos.total.value
+            )
+            cells.append(f"{name} {run.seconds:.2f} s ({run.seconds / base.seconds:.1f}x)")
+        row(sample, *cells)
+
+
+def many_lines(bench):
+    def make(seed):
+        events, rng = toys.Toy().generate(2_000_000, seed), np.random.default_rng(seed)
+        for i in range(50):
+            tis, tos = rng.random((2, 2_000_000)) < [[0.2], [0.5]]
+            events |= {
+                f"B_L{i}xDecision_TIS": tis,
+                f"B_L{i}xDecision_TOS": tos,
+                f"L{i}xDecision": tis | tos,
+            }
+        return events
+
+    paths = bench.sample("lines", 1, make)
+    lines = {
+        f"L{i}x": MEASUREMENT.replace(trigger=ct.TisTos("B", tis=f"L{i}x", tos=f"L{i}x"))
+        for i in range(50)
+    }
+    branches = [n for n in uproot.open(paths[0])[toys.TREE].keys() if "xDecision" in n] + [
+        "B_M",
+        "B_PT",
+        "B_ETA",
+    ]  # noqa: SIM118
+    own, reading = (
+        best_time(lambda: ct.read_counts(lines, paths, threads=1)),
+        best_time(lambda: only_reading(paths, branches)),
+    )
+    row(
+        "50 lines on one thread",
+        f"{own:.2f} s",
+        f"only reading {reading:.2f} s",
+        f"{own / reading:.1f}x",
+    )
+
+
+def many_fits(bench):
+    rng = np.random.default_rng(0)
+    events = toys.Toy().generate(10_000_000)
+    tail = events["isSignal"] & (rng.random(10_000_000) < 0.1)
+    events["B_M"] += tail * (rng.exponential(8, 10_000_000) - rng.exponential(20, 10_000_000))
+    components = toys.MODEL.components | {"signal": {"function": "CrystalBall", "parameters": PEAK}}
+    axes = (
+        hist.axis.Regular(100, 2000, 20_000, name="B_PT"),
+        hist.axis.Regular(20, 2, 5, name="B_ETA"),
+    )
+    measurement = MEASUREMENT.replace(
+        axes=axes, background=ct.FitAndCount(toys.MODEL.replace(components=components))
+    )
+    counts, results = measurement.fill(events), []
+    ct.estimate(counts.rebin({"B_PT": None, "B_ETA": None}), ct.SPlot(toys.MODEL))  # loads zfit
+    seconds = best_time(lambda: results.append(measurement.estimate(counts)), 1)
+    fits = results[0].fits
+    outcome = f"{sum(f.converged for f in fits)} of {len(fits)} converged, {sum(f.minimiser == 'zfit' for f in fits)} by zfit"
+    row("2,000 bins, double-sided Crystal Ball", f"{seconds:.1f} s", outcome)
+    chunk = measurement.fill({name: column[:400_000] for name, column in events.items()})
+    sizes = (f"{len(pickle.dumps(part)) / 1e6:.1f} MB" for part in (chunk, counts))
+    row(
+        "their counts on the wire, of 0.4 M and of 10 M",
+        *sizes,
+        f"adding takes {best_time(lambda: counts + chunk):.3f} s",
+    )
+
+
+def copies(paths, folder, times):
+    """A different ending makes each copy count as a file of its own."""
+    folder.mkdir(exist_ok=True)
+    for i, path in enumerate(paths * times):
+        with shutil.copy(path, folder / f"{i}.root").open("ab") as file:
+            file.write(bytes(i))
+    return [folder / "*.root"]
+
+
+def growth(bench):
+    def measure(label, paths, methods=("sideband", "fit-count")):
+        runs = [
+            timed(TISTOS, m, *bench.flags(m, paths), "--output", bench.folder / "ours.json")
+            for m in methods
+        ]
+        row(
+            label,
+            *(
+                f"{m} {run.seconds:.1f} s, {run.gigabytes:.2f} GB"
+                for m, run in zip(methods, runs, strict=True)
+            ),
+        )
+
+    paths, scratch = bench.toy_sample("20 M in 8 files"), bench.folder / "copies"
+    measure("20 M", paths)
+    measure("200 M in 80 files", copies(paths, scratch, 10))
+    shutil.rmtree(scratch)
+    measure("20 M in 400 wide files", copies(bench.toy_sample("2 M in 40 wide files"), scratch, 10))
+    shutil.rmtree(scratch)
+    for n_pt, n_eta, methods in ((50, 10, ("sideband", "fit-count")), (1000, 100, ("sideband",))):
+        axes = (
+            hist.axis.Regular(n_pt, 2000, 25_000, name="B_PT"),
+            hist.axis.Regular(n_eta, 2, 5, name="B_ETA"),
+        )
+        write_settings(bench.folder, axes)
+        measure(f"20 M in {n_pt * n_eta:,} bins", paths, methods)
+    write_settings(bench.folder, toys.AXES)
+
+
+def report(bench):
+    axes = (
+        hist.axis.Regular(15, 2000, 17_000, name="B_PT"),
+        hist.axis.Regular(10, 2, 5, name="B_ETA"),
+    )
+    measurement = MEASUREMENT.replace(axes=axes, background=ct.FitAndCount(toys.MODEL))
+    result = measurement.estimate(measurement.read(bench.toy_sample("1 M")))
+    seconds = best_time(lambda: result.report(bench.folder / "report.html"), 1)
+    row(f"a report with {len(result.fits)} fit plots of 4 cells", f"{seconds:.1f} s")
+
+
+def cluster(bench):
+    from distributed import Client, LocalCluster
+
+    paths = bench.toy_sample("20 M in 8 files")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    measurement = MEASUREMENT.replace(background=ct.FitAndCount(toys.MODEL))
+    with LocalCluster(n_workers=2, **options) as own, Client(own) as client:
+        row(
+            "20 M on two dask workers",
+            f"{best_time(lambda: measurement.read(paths, client=client)):.2f} s",
+        )
+        wide = bench.toy_sample("2 M in 40 wide files")
+        row(
+            "40 wide files on two dask workers",
+            f"{best_time(lambda: measurement.read(wide, client=client)):.2f} s",
+        )
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "--interface":
+        run_interface(sys.argv[2], sys.argv[3:])
+    else:
+        bench = Bench(__doc__)
+        for part in (filling, interfaces, many_lines, growth, cluster, many_fits, report):
+            if bench.wants(part.__name__):
+                part(bench)
