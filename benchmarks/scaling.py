@@ -26,7 +26,7 @@ PEAK = {
 def only_reading(paths, branches):
     """Stock uproot with the same fast zlib as ours, a file at a time so nothing unpacks twice."""
     for path in paths:
-        uproot.open(path, array_cache=None)[toys.TREE].arrays(branches, library="np")
+        uproot.open(path, array_cache=None)[toys.TREE].arrays(filter_name=branches, library="np")
 
 
 def filling(bench):
@@ -116,11 +116,7 @@ def many_lines(bench):
         f"L{i}x": MEASUREMENT.replace(trigger=ct.TisTos("B", tis=f"L{i}x", tos=f"L{i}x"))
         for i in range(50)
     }
-    branches = [n for n in uproot.open(paths[0])[toys.TREE].keys() if "xDecision" in n] + [
-        "B_M",
-        "B_PT",
-        "B_ETA",
-    ]  # noqa: SIM118
+    branches = ["*xDecision*", "B_M", "B_PT", "B_ETA"]
     own, reading = (
         best_time(lambda: ct.read_counts(lines, paths, threads=1)),
         best_time(lambda: only_reading(paths, branches)),
@@ -150,7 +146,8 @@ def many_fits(bench):
     ct.estimate(counts.rebin({"B_PT": None, "B_ETA": None}), ct.SPlot(toys.MODEL))  # loads zfit
     seconds = best_time(lambda: results.append(measurement.estimate(counts)), 1)
     fits = results[0].fits
-    outcome = f"{sum(f.converged for f in fits)} of {len(fits)} converged, {sum(f.minimiser == 'zfit' for f in fits)} by zfit"
+    converged, retried = np.sum([(fit.converged, fit.minimiser == "zfit") for fit in fits], axis=0)
+    outcome = f"{converged} of {len(fits)} converged, {retried} by zfit"
     row("2,000 bins, double-sided Crystal Ball", f"{seconds:.1f} s", outcome)
     chunk = measurement.fill({name: column[:400_000] for name, column in events.items()})
     sizes = (f"{len(pickle.dumps(part)) / 1e6:.1f} MB" for part in (chunk, counts))

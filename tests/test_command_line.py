@@ -114,6 +114,8 @@ def test_real_run_1_ntuple(shell, shared, line, counts, status):
         (("--confidence", "68"), "confidence"),
         (("--cut", "B_PT < 0"), "lost to: cut: B_PT < 0"),
         (("--cut", "B_PT^2 > 0"), "pow"),
+        (("--weight", "1e200"), "mean weight is 1e.200"),
+        (("--weight", "0"), "mean weight is 0"),
         (("--workspace", "w.root"), "--fit-description"),
         (("--output", "result.txt"), ".json or .root"),
         (("--output", "binning.yaml/result.json"), "cannot write"),
@@ -129,7 +131,8 @@ def test_bad_flags(shell, files, flags, message):
 
 
 WINDOWS = "variable: B_M\nsignal: [5230, 5330]\n"
-MODEL = "data: {variable: B_M, range: %s}\nmodel: {components: {signal: {function: %s, parameters: {m: %s, s: 9}}}}"
+MODEL = """data: {variable: B_M, range: %s}
+model: {components: {signal: {function: %s, parameters: {m: %s, s: 9}}}}"""
 
 
 @pytest.mark.parametrize(
@@ -152,6 +155,8 @@ MODEL = "data: {variable: B_M, range: %s}\nmodel: {components: {signal: {functio
         ("binning", "variables: [B_PT]\nbins: [[2, 25]]", "check its units"),
         ("binning", "variables: [B_M]\nbins: [[5000, 6000]]", "discriminating variable"),
         ("binning", "", "is empty"),
+        ("binning", "variables: x\nbins:\xa0[1, 2]\nlabels: y", r"bins:\xa0[1, 2]"),
+        ("binning", "variables: !flag", "in quotes"),
         ("binning", "[1, 2]", "expected keys and values"),
         ("binning", "variables: !!python/object/apply:os.getcwd []", "constructor"),
         ("sideband", WINDOWS + "sidebands: [[5100, 5240]]", "overlap"),
@@ -251,7 +256,8 @@ def test_results_convert_print_and_plot(events):
 
 
 def test_help_and_sidebands_import_nothing_heavy(shell, files):
-    script = "import sys; from coffea_tistos.cli import main\ntry: main(sys.argv[1:])\nfinally: print(*sys.modules)"
+    script = "import sys; from coffea_tistos.cli import main\n"
+    script += "try: main(sys.argv[1:])\nfinally: print(*sys.modules)"
     for arguments, banned in [
         (("--help",), {"numpy"}),
         (

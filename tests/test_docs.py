@@ -12,7 +12,11 @@ from helpers import ROOT
 import coffea_tistos as ct
 from coffea_tistos.stats.status import Status
 
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text()]
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if "```python" in page.read_text()
+]
 
 
 def snippets(page):
@@ -55,7 +59,9 @@ def test_page(page, shell, zfit):
 )
 def test_example(example, pattern, expected, tolerance, tmp_path):
     command = [sys.executable, ROOT / f"examples/{example}.py"]
-    printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    printed = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stdout
     assert float(re.search(pattern, printed)[1]) == pytest.approx(expected, abs=tolerance)
 
 

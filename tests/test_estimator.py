@@ -54,7 +54,7 @@ def test_no_tistos_is_an_upper_bound_for_tos_and_undefined_for_trig():
     assert result.tos.high[0] == pytest.approx(wilson(0, 5)[1])
     assert (np.isnan(result.trig.value[0]), result.trig.status[0]) == (True, "no_tistos")
     assert result.tos.total.details["block"].tolist() == [0, 0]
-    assert "2 sparse bins" in result.notes[0]
+    assert "2 bins form 1 block" in result.notes[0]
 
 
 def test_value_outside_the_range_is_shown_at_the_boundary():

@@ -147,7 +147,8 @@ def test_random_expression_equals_numpy(tree):
     np.testing.assert_allclose(Columns(EVENTS).values(text), expected)
 
 
-WORDS = "a bits yes event pv pv[0] ( ) [ ] + - * / % ** & | ~ ! && || < == ? : , << 0 2 1e400 'x' abs( 1.5 -1"
+WORDS = "a bits yes event pv pv[0] ( ) [ ] + - * / % ** & | ~ ! && || "
+WORDS += "< == ? : , << 0 2 1e400 'x' abs( 1.5 -1"
 
 
 @settings(max_examples=3000)

@@ -173,7 +173,7 @@ def test_line_that_one_file_lacks(files, events, tmp_path, tis):
         toy_measurement(trigger=trigger).read([files[0], tmp_path / "old.root"])
     lenient = toy_measurement(trigger=trigger.replace(absent_lines_did_not_fire=True))
     counts = lenient.read([files[0], tmp_path / "old.root"])
-    unfired = lacking | {name: events[TOS] & False for name in events.keys() - lacking.keys()}
+    unfired = lacking | dict.fromkeys(events.keys() - lacking.keys(), events[TOS] & False)
     assert_same_counts(counts, lenient.fill(select(events, slice(9000))) + lenient.fill(unfired))
     with pytest.raises(ct.InputError, match="Hlt1Typo"):
         toy_measurement(trigger=lenient.trigger.replace(tis=["Hlt1Typo", toys.LINE])).read(files)

@@ -210,7 +210,8 @@ def test_tables_escape_text():
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_report_opens_in_a_browser(outcome, folder, tmp_path):
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync dump-dom"
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync dump-dom"
     command = [
         "chromium",
         *(f"--{flag}" for flag in flags.split()),

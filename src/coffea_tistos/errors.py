@@ -1,7 +1,8 @@
 """The error that bad input raises."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -20,3 +21,14 @@ def unknown(kind: str, name: str, choices: Iterable[str], where: str = "") -> In
     if not nearest:
         return InputError(f"{message}; there are none")
     return InputError(f"{message}; nearest: {', '.join(valid[key] for key in nearest)}")
+
+
+@contextmanager
+def prefixed(place: object) -> Iterator[None]:
+    """Say where bad input within this block was found. An empty `place` adds nothing."""
+    try:
+        yield
+    except InputError as error:
+        if not place or isinstance(error, UnreadableFileError):
+            raise
+        raise InputError(f"{place}: {error}") from None

@@ -22,6 +22,7 @@ from coffea_tistos.fit.diagnostics import FitResult
 from coffea_tistos.result import Result
 from coffea_tistos.stats.status import Status
 
+MAX_WEIGHT = 1e50  # so that its fourth power is still a number
 _PACKAGES = ("numpy", "awkward", "uproot", "hist", "coffea", "zfit", "hepstats")
 Refits = Mapping[tuple[int, ...], Method]
 
@@ -55,7 +56,11 @@ def estimate(
         raise _nothing_left(datasets)
     first = next(iter(filled.values()))
     for part in filled.values():
-        first.check_compatible(part, ignoring=("cuts", "weights"))
+        mean_weight = part.tallies[1].sum() / part.tallies[0].sum()
+        if not 1 / MAX_WEIGHT < mean_weight < MAX_WEIGHT:
+            span = f"{1 / MAX_WEIGHT:g} to {MAX_WEIGHT:g}"
+            raise InputError(f"the mean weight is {mean_weight:g}, outside the limits of {span}")
+        first.check_compatible(part, ignoring=("cuts", "weights", "define"))
     found = {name: _extract(part, method, refit or {}) for name, part in filled.items()}
 
     def result_of(names: list[str]) -> Result:
@@ -160,8 +165,8 @@ def _total_notes(efficiencies: Mapping[str, Efficiency]) -> list[str]:
         _, sizes = np.unique(total.details["block"], return_counts=True)
         if len(pooled := sizes[sizes > 1]):
             notes.append(
-                f"For the totals, eff_TIS of {pooled.sum()} sparse bins was pooled into "
-                f"{len(pooled)} block{'s' * (len(pooled) > 1)}."
+                f"For the totals, sparse bins pool their eff_TIS with neighbours: {pooled.sum()} "
+                f"bins form {len(pooled)} block{'s' * (len(pooled) > 1)}."
             )
     return notes + [
         f"{part.total.details['extrapolated']:.1%} of N_sel in the {TITLES[kind]} total lies below "

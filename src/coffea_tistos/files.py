@@ -25,8 +25,8 @@ def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     if target.exists() and any(Path(name).exists() and target.samefile(name) for name in inputs):
         raise InputError(f"cannot write {target}: it is also an input")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=target.parent).close()
+        existing = next(folder for folder in target.resolve().parents if folder.exists())
+        tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
         raise InputError(f"cannot write {target}: {error.strerror}") from error
 
@@ -36,6 +36,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path, which becomes `path` only if the block succeeds."""
     check_writable(path)
     target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".tistos-") as folder:
         scratch = Path(folder, target.name)
         yield scratch

@@ -52,7 +52,8 @@ def file_figure(**options: Any) -> Any:
     """A figure that is only saved, so it needs no screen and no closing."""
     from matplotlib.figure import Figure
 
-    return Figure(**{"layout": "constrained"} | options)
+    options.setdefault("layout", "constrained")
+    return Figure(**options)
 
 
 def literal(text: str) -> str:

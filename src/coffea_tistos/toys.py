@@ -130,7 +130,7 @@ class Toy:
         pt, eta = (x.ravel() for x in np.meshgrid(_spectrum(steps[0], 1.0), 2 + 3 * steps[1]))
         edges = [axis.edges for axis in axes]
         selected = np.histogram2d(pt, eta, edges)[0]
-        views = {"bins": (), axes[0].name: 1, axes[1].name: 0, "total": (0, 1)}
+        views: dict[str, Any] = {"bins": (), axes[0].name: 1, axes[1].name: 0, "total": (0, 1)}
         found = {}
         for kind, chance in self.efficiencies(pt, eta).items():
             passed = np.histogram2d(pt, eta, edges, weights=chance)[0]

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from coffea_tistos.errors import InputError
+from coffea_tistos.errors import InputError, prefixed
 from coffea_tistos.files import check_writable
 from coffea_tistos.fill.counts import Counts, load_counts, save_counts
 
@@ -25,10 +25,8 @@ def merge(options: Namespace) -> None:
         if "done" in notes:
             raise InputError(f"{path} is the checkpoint of a job that has not finished")
         for name, counts in found.items():
-            try:
+            with prefixed(path):
                 total[name] = total[name] + counts if name in total else counts
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from None
     save_counts(options.output, total)
     print(*(f"{name} {counts}".strip() for name, counts in total.items()), sep="\n")
     print(f"Wrote {options.output}")

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BeforeValidator, PlainValidator, PositiveInt, StrictInt, WithJsonSchema
 
 from coffea_tistos.config.settings import Many, Settings, Window, read_settings
-from coffea_tistos.errors import InputError
+from coffea_tistos.errors import InputError, prefixed
 from coffea_tistos.files import PathLike
 from coffea_tistos.stats import Array
 
@@ -111,20 +111,19 @@ class _BinningFile(Settings):
                 f"{len(self.variables)} variables need as many lists of bins and labels, "
                 f"but there are {len(bins)} and {len(self.labels)}"
             )
-        specs = [spec if isinstance(spec, Mapping) else {"edges": spec} for spec in bins]
-        return [
-            to_axis({"name": name, "label": label, **spec})
-            for name, label, spec in zip(self.variables, labels, specs, strict=True)
-        ]
+        axes = []
+        for name, label, spec in zip(self.variables, labels, bins, strict=True):
+            settings = spec if isinstance(spec, Mapping) else {"edges": spec}
+            with prefixed(f"the bins of {name}"):
+                axes.append(to_axis({"name": name, "label": label, **settings}))
+        return axes
 
 
 def load_binning(path: PathLike) -> list[Any]:
     """The axes of a binning file: `variables`, their `bins`, and optional `labels`."""
     content = read_settings(path)
-    try:
+    with prefixed(path):
         return _BinningFile.parse(content).axes()
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def check_size(sizes: Iterable[int], mass_bins: int = 1) -> None:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from coffea_tistos.config.settings import Many, Settings, read_settings
-from coffea_tistos.errors import InputError
+from coffea_tistos.errors import InputError, prefixed
 
 _WITH_TREE = re.compile(r"(.*\.(?:root|parquet|csv)[^/:]*):(.*)", re.IGNORECASE)
 Text = Annotated[str, BeforeValidator(lambda x: os.fspath(x) if isinstance(x, os.PathLike) else x)]
@@ -68,10 +68,8 @@ def as_datasets(files: Any, **defaults: Any) -> dict[str, Dataset]:
     fileset = files if isinstance(files, Mapping) else {"": files}
     datasets = {}
     for name, entry in fileset.items():
-        try:
+        with prefixed(name and f"dataset {name}"):
             dataset = Dataset.parse(entry)
-        except InputError as error:
-            raise InputError(f"dataset {name}: {error}" if name else str(error)) from None
         unset = {key: value for key, value in defaults.items() if not getattr(dataset, key)}
         datasets[str(name)] = dataset.replace(**unset)
     return datasets

@@ -79,6 +79,9 @@ class LumiMask:
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"cannot read the luminosity mask {self.path}: {error}") from None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"path": self.path, "content": self.content}
+
     @property
     def fingerprint(self) -> str:
         return f"luminosity mask #{hashlib.sha256(repr(self.content).encode()).hexdigest()[:8]}"

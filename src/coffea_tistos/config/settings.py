@@ -9,7 +9,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, FiniteFloat
 from ruamel.yaml import YAML, YAMLError
 
-from coffea_tistos.errors import InputError, unknown
+from coffea_tistos.errors import InputError, prefixed, unknown
 from coffea_tistos.files import PathLike
 
 MAX_FILE_BYTES = 1_000_000
@@ -67,10 +67,8 @@ class Settings(pydantic.BaseModel):
     def load(cls, path: PathLike) -> Self:
         """Read and validate a YAML or JSON file."""
         content = _anchored(read_settings(path), Path(path).parent, cls.path_keys.split())
-        try:
+        with prefixed(path):
             return cls.parse(content)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some settings changed."""
@@ -146,9 +144,7 @@ def read_settings(path: PathLike, *, max_bytes: int = MAX_FILE_BYTES) -> Any:
     except RecursionError:
         raise InputError(f"{path} is nested deeper than the limit of about 200 levels") from None
     except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = " ".join(str(getattr(error, "problem", error)).split())
-        raise InputError(f"{path}{f', line {mark.line + 1}' if mark else ''}: {problem}") from None
+        raise InputError(f"{path}{_syntax_problem(error)}") from None
     if content is None:
         raise InputError(f"{path} is empty")
     # Aliases let a small file describe a huge, or endless, structure.
@@ -159,3 +155,15 @@ def read_settings(path: PathLike, *, max_bytes: int = MAX_FILE_BYTES) -> Any:
         if len(pending) > max_bytes:
             raise InputError(f"{path} holds more than the limit of {max_bytes:,} values")
     return content
+
+
+def _syntax_problem(error: YAMLError) -> str:
+    problem = " ".join(str(getattr(error, "problem", error)).split())
+    mark = getattr(error, "problem_mark", None)
+    if mark is None:
+        return f": {problem}"
+    # The cause is often on the line before, and can be invisible, so both are shown escaped.
+    lines = (mark.buffer or "").rstrip("\0").splitlines()[max(mark.line - 1, 0) : mark.line + 1]
+    near = "\n".join(line.strip(" ")[:80] for line in lines)
+    advice = "; put an expression that starts with ! in quotes" * ("for the tag '!" in problem)
+    return f", line {mark.line + 1}: {problem}, near {near!a}{advice}"

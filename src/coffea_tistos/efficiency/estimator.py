@@ -6,6 +6,7 @@ efficiency, with the failing probes for TIS only and the passing ones for TISTOS
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,7 @@ def estimate_ratio(
 
     tag = TAGS[kind]
     value, tallies = (sum_by(blocks, part, n_blocks) for part in (yields.value, yields.tallies))
-    live = tallies[:, :3, 0].any(axis=1)
+    live: Any = tallies[:, :3, 0].any(axis=1)
     alone = over_blocks(np.ones(n_blocks))[parent] == 1
     tagged, tistos = value @ tag, value @ TISTOS
     selected = (value @ TIS) * (value @ TOS) / tistos
@@ -103,6 +104,7 @@ def estimate_ratio(
     needs_selected = ~alone | (kind == "trig")
     status = np.zeros(n_groups, int)
     np.maximum.at(status, groups, yields.status)
+    lacks_tistos = over_blocks(needs_selected & ~(tistos > 0)) > 0
     lacks_signal = ~(tagged > 0) | (needs_selected & (tistos > 0) & ~(selected > 0))
     dead_share = np.bincount(blocks, yields.value @ TIS * dead, n_blocks) / (value @ TIS)
     extrapolated = over_blocks(weight * np.nan_to_num(dead_share).clip(0, 1))
@@ -114,8 +116,8 @@ def estimate_ratio(
         Status.UNCONSTRAINED: (low <= 0) & (high >= 1),
         Status.CURVED_BACKGROUND: np.abs(method_bias) > margin,
         Status.EXTRAPOLATED: several & (extrapolated * estimate > margin),
-        Status.NO_TISTOS: over_blocks(needs_selected & ~(tistos > 0)) > 0,
-        Status.NO_SIGNAL: over_blocks(lacks_signal) > 0,
+        Status.NO_TISTOS: lacks_tistos,
+        Status.NO_SIGNAL: (over_blocks(lacks_signal) > 0) | (~np.isfinite(low) & ~lacks_tistos),
         Status.EMPTY: over_blocks(tallies[:, :, 0] @ tag) == 0,
     }.items():
         status = raise_to(status, reason, applies)

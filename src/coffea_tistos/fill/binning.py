@@ -4,7 +4,6 @@ The index is found once and shared by all measurements of a pass, which `hist.fi
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import hist
@@ -60,7 +59,7 @@ def _finder(edges: Array) -> Callable[[Array], Array]:
         return by_counting
     step = np.diff(edges).min() / 2
     if not edges[-1] - edges[0] < _MAX_TABLE * step:
-        return partial(np.searchsorted, edges, side="right")
+        return lambda values: np.searchsorted(edges, values, side="right")
     # A grid finer than any bin leaves at most one edge to compare with.
     grid = np.arange(edges[0] - 2 * step, edges[-1] + 2 * step, step)
     table, upper = np.searchsorted(edges, grid - step / 2, side="right"), np.append(edges, np.nan)

@@ -143,7 +143,7 @@ class Counts:
 
     def _remove(self, loser: Candidate) -> None:
         cell = self.cells.index(loser.cell)
-        place = (cell, *np.unravel_index(loser.slot, self.values.shape[1:]))
+        place: Any = (cell, *np.unravel_index(loser.slot, self.values.shape[1:]))
         self.values[place] -= loser.weight
         if self.weighted:
             self.variances[place] = max(self.variances[place] - loser.weight**2, 0)

@@ -60,6 +60,7 @@ def fill_all(
     return counts
 
 
+@np.errstate(over="ignore")  # the estimate refuses such weights
 def fill(
     definition: Definition,
     columns: Columns,

@@ -16,7 +16,7 @@ from coffea_tistos.config.dataset import Dataset, Text
 from coffea_tistos.config.definition import Definition
 from coffea_tistos.config.settings import Settings
 from coffea_tistos.config.trigger import ROLES, Flags, TisTos
-from coffea_tistos.errors import InputError, UnreadableFileError
+from coffea_tistos.errors import InputError, UnreadableFileError, prefixed
 from coffea_tistos.files import check_writable
 from coffea_tistos.fill.chunks import Wanted, open_chunks
 from coffea_tistos.fill.columns import column_paths, find_path
@@ -194,10 +194,8 @@ def _resolve(
         trigger = definition.trigger
         lenient = isinstance(trigger, TisTos) and trigger.absent_lines_did_not_fire
         if isinstance(trigger, TisTos):
-            try:
+            with prefixed(files[0].path):
                 expected = trigger.replace(absent_lines_did_not_fire=False).resolve(everywhere)
-            except InputError as error:
-                raise InputError(f"{files[0].path}: {error}") from None
             trigger = trigger.replace(absent_lines_did_not_fire=True)
         for names, file in layouts.items():
             paths = column_paths(file)
@@ -225,15 +223,13 @@ def _run_task(
 ) -> Partial:
     file, total = task.file, Partial({}, {})
     try:
-        with open_chunks(file, task.steps, wanted) as chunks:
+        with prefixed(file.path), open_chunks(file, task.steps, wanted) as chunks:
             for chunk in chunks:
                 total = _add(total, Partial(fill_all(definitions, task.flags, chunk), {}))
     except UnreadableFileError as error:
         if skip:
             return Partial({}, {file.path: str(error)})
         raise
-    except InputError as error:
-        raise InputError(f"{file.path}: {error}") from None
     for counts in total.counts.values():
         entries = task.steps[0][0], task.steps[-1][1]
         counts.ledger.record(file.identity, file.path, file.source.tree or "", *entries)

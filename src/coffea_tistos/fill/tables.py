@@ -35,8 +35,10 @@ def blame(path: str) -> Iterator[None]:
     """Damaged bytes can make a reader raise anything; all of it means that this file is bad."""
     try:
         yield
-    except (InputError, MemoryError, ImportError):
+    except (InputError, MemoryError):
         raise
+    except ImportError as error:  # no fault of the file's, so it is never skipped
+        raise InputError(f"reading {path} needs a further package: {error}") from None
     except FileNotFoundError:
         raise UnreadableFileError(f"cannot read {path}: no such file") from None
     except Exception as error:

@@ -81,7 +81,7 @@ def to_correction(
         {
             "name": name,
             "description": f"Data over simulation. {empty.sum()} undefined bins hold 1 +- 1. "
-            f"Out of range: {out_of_range}. Statuses other than ok: {', '.join(flagged) or 'none'}.",
+            f"Out of range: {out_of_range}. Flagged: {', '.join(flagged) or 'nothing'}.",
             "version": 1,
             "inputs": [{"name": "variation", "type": "string"}, *map(_input, nominal.axes)],
             "output": {"name": "weight", "type": "real"},

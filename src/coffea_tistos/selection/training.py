@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from coffea_tistos.errors import InputError
+from coffea_tistos.errors import InputError, prefixed
 from coffea_tistos.files import PathLike, check_writable
 from coffea_tistos.fill.binning import bin_number
 from coffea_tistos.selection import inputs
@@ -120,12 +120,8 @@ class Training(TrainingSettings):
                     parts[name][role] = Table(values, truths, own.weights)
         prepared = {}
         for name, category in categories.items():
-            try:
+            with prefixed(self.categories and f"category {name}"):
                 prepared[name] = (category, *self._label(category, parts[name]))
-            except InputError as error:
-                raise InputError(
-                    f"category {name}: {error}" if self.categories else str(error)
-                ) from None
         return prepared
 
     def _expressions(self, category: Category) -> list[str]:

@@ -97,13 +97,13 @@ def _shared_files(study: StudySettings) -> list[tuple[Dataset, set[str]]]:
         if dataset.friends:
             parts = [Dataset.parse({key: getattr(dataset, key) for key in Dataset.model_fields})]
         else:
-            parts = [Dataset(f"{s.path}:{s.tree}" if s.tree else s.path) for s in dataset.sources()]
+            parts = [Dataset(source.path, tree=source.tree) for source in dataset.sources()]
         for part in parts:
             owners.setdefault(part, set()).add(name)
-    groups: dict[tuple[object, ...], Dataset] = {}
-    files: dict[tuple[object, ...], list[str]] = {}
+    groups: dict[object, list[Dataset]] = {}
     for part, names in owners.items():
-        key = (frozenset(names), part if part.friends else None)
-        groups.setdefault(key, part)
-        files.setdefault(key, []).extend(part.files)
-    return [(part.replace(files=files[key]), owners[part]) for key, part in groups.items()]
+        groups.setdefault(part if part.friends else (frozenset(names), part.tree), []).append(part)
+    return [
+        (parts[0].replace(files=[path for part in parts for path in part.files]), owners[parts[0]])
+        for parts in groups.values()
+    ]

@@ -6,7 +6,7 @@ from typing import Any
 
 from coffea_tistos.config.definition import Definition, Estimation
 from coffea_tistos.config.methods import Fit
-from coffea_tistos.errors import InputError
+from coffea_tistos.errors import InputError, prefixed
 from coffea_tistos.estimation import estimate
 from coffea_tistos.files import PathLike, check_writable
 from coffea_tistos.fill.counts import Counts
@@ -50,14 +50,12 @@ class Study(StudySettings):
                     simulation = measurement.reference_from_simulation and self.simulation_of(
                         sample
                     )
-                    try:
+                    with prefixed(f"{name}, {sample}, {variation}"):
                         own[sample][variation] = self._estimate(
                             definitions,
                             {dataset: counts[key] for dataset, key in keys.items()},
                             own[simulation][variation] if simulation else None,
                         )
-                    except InputError as error:
-                        raise InputError(f"{name}, {sample}, {variation}: {error}") from None
         outcome = Outcome(self, results)
         if output is not None:
             outcome.save(Path(output))

@@ -14,7 +14,7 @@ from coffea_tistos.config.model import Shape
 from coffea_tistos.config.pairs import LumiMask, Pairs
 from coffea_tistos.config.quantity import Quantity
 from coffea_tistos.config.settings import Many, Settings, Window
-from coffea_tistos.errors import InputError, unknown
+from coffea_tistos.errors import InputError, prefixed, unknown
 from coffea_tistos.output.corrections import RESERVED, EmptyBins, OutOfRange
 from coffea_tistos.plots import Style
 from coffea_tistos.selection.classifier import Classifiers
@@ -115,10 +115,8 @@ class StudyMeasurement(Definition):
                 raise InputError(f"the variation {name} needs another name or source")
             if not variation.model_fields_set - {"source", "applies_to"}:
                 raise InputError(f"the variation {name} changes nothing")
-            try:
+            with prefixed(f"variation {name}"):
                 variation.vary(self.background)
-            except InputError as error:
-                raise InputError(f"variation {name}: {error}") from None
         return self
 
     @property
