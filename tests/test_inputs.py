@@ -89,6 +89,11 @@ def test_fileset_on_the_command_line(shell, files):
     )
 
 
+def test_dataset_that_a_fileset_names_twice_is_refused(shell):
+    Path("fileset.json").write_text('{"up": ["a.root"], "up": ["b.root"]}')
+    assert "up repeats" in shell.error(*shell.toy("count", ["fileset.json"], "--output", "r.json"))
+
+
 def test_real_files(shared):
     data = shared / "data"
     jpsi = probes("PassingProbeTrackingMuon", "ProbeMuon_Pt", [0, np.inf])

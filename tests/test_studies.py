@@ -17,7 +17,7 @@ from helpers import ROOT, TOS, from_cells, measure, pull, select
 
 import coffea_tistos as ct
 from coffea_tistos import toys
-from coffea_tistos.config.settings import read_settings
+from coffea_tistos.config.loading import read_settings
 from coffea_tistos.fill import reading
 from coffea_tistos.toys import Toy
 

@@ -8,7 +8,8 @@ import hist
 import numpy as np
 from pydantic import BeforeValidator, PlainValidator, PositiveInt, StrictInt, WithJsonSchema
 
-from coffea_tistos.config.settings import Many, Settings, Window, read_settings
+from coffea_tistos.config.loading import read_settings
+from coffea_tistos.config.settings import Many, Settings, Window
 from coffea_tistos.errors import InputError, prefixed
 from coffea_tistos.files import PathLike
 from coffea_tistos.stats import Array

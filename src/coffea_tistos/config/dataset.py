@@ -9,7 +9,8 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
-from coffea_tistos.config.settings import Many, Settings, read_settings
+from coffea_tistos.config.loading import read_fileset
+from coffea_tistos.config.settings import Many, Settings
 from coffea_tistos.errors import InputError, prefixed
 
 _WITH_TREE = re.compile(r"(.*\.(?:root|parquet|csv)[^/:]*):(.*)", re.IGNORECASE)
@@ -64,7 +65,7 @@ def as_datasets(files: Any, **defaults: Any) -> dict[str, Dataset]:
     """The datasets of a coffea fileset or of its JSON or YAML file. Other files are named ""."""
     only = files[0] if isinstance(files, list | tuple) and len(files) == 1 else files
     if isinstance(only, str | os.PathLike) and Path(only).suffix in (".json", ".yaml", ".yml"):
-        files = read_settings(only, max_bytes=100_000_000)
+        files = read_fileset(only)
     fileset = files if isinstance(files, Mapping) else {"": files}
     datasets = {}
     for name, entry in fileset.items():

@@ -7,12 +7,10 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, FiniteFloat
-from ruamel.yaml import YAML, YAMLError
 
+from coffea_tistos.config.loading import read_settings
 from coffea_tistos.errors import InputError, prefixed, unknown
 from coffea_tistos.files import PathLike
-
-MAX_FILE_BYTES = 1_000_000
 
 T = TypeVar("T")
 
@@ -131,39 +129,3 @@ def _first_problem(error: pydantic.ValidationError) -> InputError:
         message += f", but got {problem['input']!r:.60}"
     place = ".".join(str(part) for part in problem["loc"])
     return InputError(f"{place}: {message}" if place else message)
-
-
-def read_settings(path: PathLike, *, max_bytes: int = MAX_FILE_BYTES) -> Any:
-    """Read YAML 1.2, which includes JSON, takes `2e3` for a number and refuses repeated keys."""
-    try:
-        if Path(path).stat().st_size > max_bytes:
-            raise InputError(f"{path} is larger than the limit of {max_bytes:,} bytes")
-        content = YAML(typ="safe", pure=True).load(Path(path).read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except RecursionError:
-        raise InputError(f"{path} is nested deeper than the limit of about 200 levels") from None
-    except YAMLError as error:
-        raise InputError(f"{path}{_syntax_problem(error)}") from None
-    if content is None:
-        raise InputError(f"{path} is empty")
-    # Aliases let a small file describe a huge, or endless, structure.
-    pending = [content]
-    for value in pending:
-        if isinstance(value, dict | list):
-            pending += value.values() if isinstance(value, dict) else value
-        if len(pending) > max_bytes:
-            raise InputError(f"{path} holds more than the limit of {max_bytes:,} values")
-    return content
-
-
-def _syntax_problem(error: YAMLError) -> str:
-    problem = " ".join(str(getattr(error, "problem", error)).split())
-    mark = getattr(error, "problem_mark", None)
-    if mark is None:
-        return f": {problem}"
-    # The cause is often on the line before, and can be invisible, so both are shown escaped.
-    lines = (mark.buffer or "").rstrip("\0").splitlines()[max(mark.line - 1, 0) : mark.line + 1]
-    near = "\n".join(line.strip(" ")[:80] for line in lines)
-    advice = "; put an expression that starts with ! in quotes" * ("for the tag '!" in problem)
-    return f", line {mark.line + 1}: {problem}, near {near!a}{advice}"

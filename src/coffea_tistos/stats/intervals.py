@@ -55,15 +55,15 @@ def generalised_wilson(
     z = z_score(confidence)
     n = np.where(k + f > 0, k + f, np.nan)
     inside = np.clip(k, 0, n)
-    low, high = _accepted(k, n, var_k - k, var_f - f, cov, z)
+    low, high = _accepted(z, k, n, var_k - k, var_f - f, cov)
     for excess in ((var_k - inside, var_f - (n - inside), cov), (0.0, 0.0, 0.0)):
         empty = ~(high - low > 1e-12)
-        low, high = np.where(empty, _accepted(inside, n, *excess, z), (low, high))
+        low, high = np.where(empty, _accepted(z, inside, n, *excess), (low, high))
     return np.minimum(low, inside / n), np.maximum(high, inside / n)
 
 
 def _accepted(
-    k: Array, n: Array, s_k: Array | float, s_f: Array | float, cov: Array | float, z: float
+    z: float, k: Array, n: Array, s_k: Array | float, s_f: Array | float, cov: Array | float
 ) -> tuple[Array, Array]:
     """The smallest and largest p in [0, 1] with a p^2 + b p + c <= 0, or NaN."""
     a = n**2 + z**2 * (n - s_k - s_f - 2 * cov)

@@ -143,7 +143,7 @@ def _on_grid(densities: list[Any], bounds: Array | None) -> Array:
         low, high = np.clip(bounds[0], -5 * GRID_POINTS, 5 * GRID_POINTS)
         return np.array([d.pmf(np.arange(np.ceil(low), np.floor(high) + 1)) for d in densities])
     per_axis = round((GRID_POINTS * len(bounds) ** 2) ** (1 / len(bounds)))
-    nodes, steps = zip(*(_nodes(*pair, per_axis, densities) for pair in bounds), strict=True)
+    nodes, steps = zip(*(_nodes(a, b, per_axis, densities) for a, b in bounds), strict=True)
     points = np.stack(np.meshgrid(*nodes, indexing="ij"), axis=-1).reshape(-1, len(bounds))
     volumes = np.prod(np.meshgrid(*steps, indexing="ij"), axis=0).ravel()
     values = np.array([_evaluate(density, points) for density in densities])
