@@ -22,6 +22,7 @@ def grid(pt_edges, eta_edges):
 
 FEW_BINS = grid([2000, 4000, 6000, 9000, 25000], [2, 5])
 SOME_BINS = grid([2000, 3500, 5000, 6500, 8500, 11000, 25000], [2, 3.5, 5])
+HALVED_BINS = grid(np.interp(np.arange(21) / 2, range(11), toys.AXES[0].edges), toys.AXES[1].edges)
 # Twenty pT bins with about equally much signal.
 MANY_BINS = grid(
     np.r_[2000, np.round(2000 + 5600 * (-np.log1p(-np.arange(1, 20) / 20)) ** (1 / 1.4)), 25000],
@@ -170,6 +171,7 @@ CASES = {
     "two correlated levels": Case(
         toy=TwoLevels(), trigger=TisTos("B", tos=["L0Muon", LINE], tis=["L0Muon", LINE, OTHER_LINE])
     ),
+    "1,000,000 candidates, 100 bins": Case(1_000_000, Toy(slope=-0.0005), axes=HALVED_BINS),
 }
 
 

@@ -80,7 +80,9 @@ def numbers(graph):
     )
     down, up = (np.array([error(i) for i in range(graph.GetN())]) for error in errors)
     second = [0 if flat else graph.GetY()[i] for i in range(graph.GetN())]
-    order = np.lexsort((second, [graph.GetX()[i] for i in range(graph.GetN())]))
+    # Its projections repeat each point.
+    points = np.column_stack([[graph.GetX()[i] for i in range(graph.GetN())], second])
+    _, order = np.unique(points, axis=0, return_index=True)
     return [part[order].tolist() for part in (value, value - down, value + up)]
 
 

@@ -169,6 +169,17 @@ def test_no_background_an_absent_component_and_empty_bins(events, method):
     assert abs(pull(result.tos.total, counted.tos.total.value)) < 0.15
 
 
+@pytest.mark.parametrize("method", [ct.FitAndCount, ct.SPlot])
+def test_templates_without_any_floating_parameter(events, method):
+    simulated = Toy().generate(400_000, 9)
+    components = {}
+    for name, rows in {"signal": simulated["isSignal"], "rest": ~simulated["isSignal"]}.items():
+        histogram = hist.Hist.new.Reg(100, 5100, 5500).Double().fill(simulated["B_M"][rows])
+        components[name] = {"function": "Template", "histogram": histogram}
+    found = measure(events, background=method(toys.MODEL.replace(components=components)))
+    assert abs(pull(found.tos.total, measure(events, background=FIT).tos.total.value)) < 0.3
+
+
 def test_each_component_has_its_efficiency(events):
     found = measure(events, background=FIT).components["background"]["tos"].total
     assert abs(pull(found, events[TOS][~events["isSignal"]].mean())) < 3
