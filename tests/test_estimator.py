@@ -191,6 +191,13 @@ def test_one_sideband_is_a_plain_density_with_its_variance():
     assert (counts["value"], counts["variance"]) == pytest.approx((80, 110))
 
 
+def test_bins_that_are_too_wide_for_the_sample_are_pointed_out(pure):
+    result = measure(pure, axes=hist.axis.Variable([2000, 4500, 7000, 11_000, 25_000], name="B_PT"))
+    (note,) = result.notes
+    assert 0.001 < float(note.split("about ")[1].split(". ")[0]) < 0.005
+    assert measure(pure).notes == []
+
+
 def test_closure_shrinks_with_the_number_of_bins(pure):
     found = ct.closure(toy_measurement().fill(pure))
     assert found.true_total["tos"] == pytest.approx(pure[TOS].mean())

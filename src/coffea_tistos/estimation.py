@@ -13,6 +13,7 @@ from coffea_tistos.background import Extraction, Yields, remove_background
 from coffea_tistos.config.definition import Estimation
 from coffea_tistos.config.methods import Count, Method
 from coffea_tistos.efficiency.estimates import TITLES, Efficiency
+from coffea_tistos.efficiency.estimator import RIVAL_BIAS
 from coffea_tistos.efficiency.grouping import Grouping, categories_of, kinds_of
 from coffea_tistos.efficiency.sample import Limits, check_sample
 from coffea_tistos.errors import InputError, unknown
@@ -86,7 +87,7 @@ def estimate(
         }
         components = {name: grouping.efficiencies() for name, grouping in groupings.items()}
         signal = next(iter(groupings))
-        notes = [*dict.fromkeys(limits.notes), *_total_notes(components[signal])]
+        notes = [*dict.fromkeys(limits.notes), *_total_notes(components[signal], groupings[signal])]
         record = _record([filled[name] for name in names], method, settings, refit or {})
         sums = groupings[signal].counts(stacked([found[name].windows for name in names]))
         result = Result(first.axes, components, sums, [], notes, record)
@@ -158,7 +159,7 @@ def _fit_notes(fits: list[FitResult]) -> list[str]:
     return notes + [f"{len(troubled) - 5} more fits have problems."] * (len(troubled) > 5)
 
 
-def _total_notes(efficiencies: Mapping[str, Efficiency]) -> list[str]:
+def _total_notes(efficiencies: Mapping[str, Efficiency], grouping: Grouping) -> list[str]:
     notes = []
     total = next(iter(efficiencies.values())).total
     if "block" in total.details and np.isfinite(total.value):
@@ -168,6 +169,13 @@ def _total_notes(efficiencies: Mapping[str, Efficiency]) -> list[str]:
                 f"For the totals, sparse bins pool their eff_TIS with neighbours: {pooled.sum()} "
                 f"bins form {len(pooled)} block{'s' * (len(pooled) > 1)}."
             )
+        elif total.status == Status.OK:
+            bias = grouping.binning_bias(total)
+            if abs(bias) > RIVAL_BIAS * total.error:
+                notes.append(
+                    "The bins are wide for this much data: if the efficiencies vary smoothly "
+                    f"within them, the TOS total is off by about {bias:+.2g}. Use finer bins."
+                )
     return notes + [
         f"{part.total.details['extrapolated']:.1%} of N_sel in the {TITLES[kind]} total lies below "
         f"the trigger's threshold. Without those bins it is {part.measurable_total.cell()}."

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from coffea_tistos.background.yields import Yields
+from coffea_tistos.config.axes import is_category
 from coffea_tistos.config.definition import Estimation
 from coffea_tistos.efficiency import pooling
 from coffea_tistos.efficiency.estimates import Efficiency, Estimate
@@ -81,6 +82,18 @@ class Grouping:
                 ratio_of_sums=self._estimate(kind, (), everything, everything),
             )
         return found
+
+    def binning_bias(self, total: Estimate) -> float:
+        """What the correlation of TIS and TOS within the bins still adds to a total.
+
+        It grows with the square of their width, so merging them in pairs adds three times as much.
+        """
+        merged = self.dataset
+        for axis, position in zip(self.axes, self.positions, strict=True):
+            merged = merged * len(axis) + (position if is_category(axis) else position // 2)
+        blocks, groups = np.unique(merged, return_inverse=True)[1], np.zeros_like(self.bin)
+        coarser = estimate_ratio(total.name, self.yields, blocks, groups, self.dead, self.options)
+        return float(coarser.value[0] - total.unclipped) / 3
 
     def _pool(self, groups: Array, key: Hashable) -> Array:
         if key not in self._blocks and not self.probes:
