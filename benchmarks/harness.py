@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -26,24 +27,25 @@ class Run:
 
 
 def timed(*command, repeats=1, cwd=None):
-    """The best of some runs. Memory is the peak sum over the process and its children."""
+    """The best time of some runs, and the peak memory of the process and its children.
+
+    Watching the memory takes from the two cores, so only the first run does.
+    """
     runs = []
     for _ in range(repeats):
         with tempfile.TemporaryFile("w+") as log:
             start, peak = time.perf_counter(), 0
-            process = psutil.Popen(list(map(str, command)), stdout=log, stderr=log, cwd=cwd)
-            while True:
-                try:
-                    process.wait(0.02 if time.perf_counter() - start < 1 else 0.05)
-                    break
-                except psutil.TimeoutExpired:
-                    peak = max(peak, resident(process))
+            process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, cwd=cwd)
+            while not runs and process.poll() is None:
+                peak = max(peak, resident(psutil.Process(process.pid)))
+                time.sleep(0.05)
+            process.wait()
             seconds = time.perf_counter() - start
             log.seek(0)
             runs.append(Run(seconds, peak / 1e9, log.read()))
         if process.returncode:
             raise SystemExit(f"{command[:3]} failed:\n{runs[-1].output[-2000:]}")
-    return min(runs, key=lambda run: run.seconds)
+    return Run(min(run.seconds for run in runs), runs[0].gigabytes, runs[0].output)
 
 
 def resident(process):

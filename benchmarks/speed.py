@@ -18,9 +18,9 @@ def against_triggercalib(bench, name, method):
         bench.folder / "peer.root",
     )
     flags = bench.flags(method, paths)
-    own = timed(TISTOS, method, *flags, "--output", ours, repeats=3)
+    own = timed(TISTOS, method, *flags, "--output", ours, repeats=4)
     if method == "sideband":
-        peer = timed(*bench.peer_script("sideband", bench.folder, theirs, *paths), repeats=3)
+        peer = timed(*bench.peer_script("sideband", bench.folder, theirs, *paths), repeats=4)
     else:
         command = bench.peer(PEER_COMMANDS[method], *flags, "--output", theirs, "--min-entries", 0)
         runs = [timed(*command, "--threads", threads, cwd=bench.folder) for threads in (1, 2)]
@@ -51,7 +51,7 @@ def against_tmva(bench):
     signal, background = bench.sample("showers", 2, showers)
     variables, output = [f"x{i}" for i in range(12)], bench.folder / "bdt"
     command = TISTOS, "train", "--signal", signal, "--background", background, "--output", output
-    own = timed(*command, "--variables", *variables, "--no-report", repeats=3)
+    own = timed(*command, "--variables", *variables, "--no-report", repeats=4)
     with_report = timed(*command, "--variables", *variables, repeats=2)
     auc = json.loads((output / "metrics.json").read_text())["auc"]
     row(
@@ -79,6 +79,6 @@ if __name__ == "__main__":
     if bench.wants("floors"):
         row("tistos --help", f"{timed(TISTOS, '--help', repeats=5).seconds:.2f} s")
         loading = "import os; from coffea_tistos.fit import load_zfit; load_zfit(); os._exit(0)"
-        row("importing zfit", f"{timed(sys.executable, '-c', loading, repeats=3).seconds:.2f} s")
+        row("importing zfit", f"{timed(sys.executable, '-c', loading, repeats=4).seconds:.2f} s")
     if bench.wants("tmva"):
         against_tmva(bench)

@@ -89,6 +89,11 @@ def test_fileset_on_the_command_line(shell, files):
     )
 
 
+def test_file_in_two_summed_datasets_is_refused(files):
+    with pytest.raises(ct.InputError, match="counted twice"):
+        ct.estimate(MEASUREMENT.read({"up": files[:2], "down": files[1:]}))
+
+
 def test_dataset_that_a_fileset_names_twice_is_refused(shell):
     Path("fileset.json").write_text('{"up": ["a.root"], "up": ["b.root"]}')
     assert "up repeats" in shell.error(*shell.toy("count", ["fileset.json"], "--output", "r.json"))
@@ -180,6 +185,10 @@ def test_line_that_one_file_lacks(files, events, tmp_path, tis):
     counts = lenient.read([files[0], tmp_path / "old.root"])
     unfired = lacking | dict.fromkeys(events.keys() - lacking.keys(), events[TOS] & False)
     assert_same_counts(counts, lenient.fill(select(events, slice(9000))) + lenient.fill(unfired))
+    apart = lenient.read({"new": files[:1], "old": [tmp_path / "old.root"]})
+    assert_same_counts(apart["new"] + apart["old"], counts)
+    notes = ct.estimate(apart["old"]).notes
+    assert any("No file has the line Hlt1Two" in note for note in notes) == isinstance(tis, list)
     with pytest.raises(ct.InputError, match="Hlt1Typo"):
         toy_measurement(trigger=lenient.trigger.replace(tis=["Hlt1Typo", toys.LINE])).read(files)
 

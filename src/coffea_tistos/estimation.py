@@ -18,7 +18,7 @@ from coffea_tistos.efficiency.grouping import Grouping, categories_of, kinds_of
 from coffea_tistos.efficiency.sample import Limits, check_sample
 from coffea_tistos.errors import InputError, unknown
 from coffea_tistos.fill.counts import Counts
-from coffea_tistos.fill.ledger import Ledger
+from coffea_tistos.fill.ledger import Ledger, join_inputs
 from coffea_tistos.fit.diagnostics import FitResult
 from coffea_tistos.result import Result
 from coffea_tistos.stats.status import Status
@@ -56,12 +56,7 @@ def estimate(
     if not filled:
         raise _nothing_left(datasets)
     first = next(iter(filled.values()))
-    for part in filled.values():
-        mean_weight = part.tallies[1].sum() / part.tallies[0].sum()
-        if not 1 / MAX_WEIGHT < mean_weight < MAX_WEIGHT:
-            span = f"{1 / MAX_WEIGHT:g} to {MAX_WEIGHT:g}"
-            raise InputError(f"the mean weight is {mean_weight:g}, outside the limits of {span}")
-        first.check_compatible(part, ignoring=("cuts", "weights", "define"))
+    _check_summable(list(filled.values()))
     found = {name: _extract(part, method, refit or {}) for name, part in filled.items()}
 
     def result_of(names: list[str]) -> Result:
@@ -112,6 +107,19 @@ def _weights(datasets: Mapping[str, Counts], given: Mapping[str, float] | None) 
         if not 0 < given.get(name, 0) < np.inf:
             raise InputError(f"the dataset {name} needs a positive luminosity weight")
     return dict(given)
+
+
+def _check_summable(datasets: list[Counts]) -> None:
+    """Datasets can share files only if their cuts differ, as those of run ranges do."""
+    inputs: dict[str, Any] = {}
+    for counts in datasets:
+        datasets[0].check_compatible(counts, ignoring=("cuts", "weights", "define"))
+        cuts = repr(counts.definition["cuts"])
+        inputs[cuts] = join_inputs(inputs.get(cuts, {}), counts.ledger.inputs)
+        mean_weight = counts.tallies[1].sum() / counts.tallies[0].sum()
+        if not 1 / MAX_WEIGHT < mean_weight < MAX_WEIGHT:
+            span = f"{1 / MAX_WEIGHT:g} to {MAX_WEIGHT:g}"
+            raise InputError(f"the mean weight is {mean_weight:g}, outside the limits of {span}")
 
 
 def _nothing_left(datasets: Mapping[str, Counts]) -> InputError:
@@ -169,7 +177,7 @@ def _total_notes(efficiencies: Mapping[str, Efficiency], grouping: Grouping) -> 
                 f"For the totals, sparse bins pool their eff_TIS with neighbours: {pooled.sum()} "
                 f"bins form {len(pooled)} block{'s' * (len(pooled) > 1)}."
             )
-        elif total.status == Status.OK:
+        if total.status == Status.OK:
             bias = grouping.binning_bias(total)
             if abs(bias) > RIVAL_BIAS * total.error:
                 notes.append(
@@ -187,7 +195,6 @@ def _total_notes(efficiencies: Mapping[str, Efficiency], grouping: Grouping) -> 
 def _record(
     datasets: list[Counts], method: Method, settings: Estimation, refit: Refits
 ) -> dict[str, Any]:
-    # Run ranges of one file are datasets whose inputs overlap rightly.
     ledgers = [replace(counts.ledger, inputs={}) for counts in datasets]
     ledger: Ledger = reduce(lambda a, b: a.merge(b, same_lines=False)[0], ledgers)
     inputs = {key: entry for counts in datasets for key, entry in counts.ledger.inputs.items()}

@@ -160,11 +160,12 @@ def _read(options: Namespace, measurement: Measurement) -> tuple[dict[str, Count
     _check_outputs(options, measurement.axes, [source.path for source in sources])
     with execution_of(options) as execution:
         execution = execution.replace(checkpoint=f"{options.output}.checkpoint")
-        jobs = plan_jobs({"": measurement}, datasets, execution)
+        estimates = not options.output.endswith(".npz")
+        jobs = plan_jobs({"": measurement}, datasets, execution, whole=estimates)
 
         def work() -> dict[str, Counts]:
             return {name: job.run()[""] for name, job in jobs.items()}
 
-        fits = isinstance(measurement.background, Fit) and not options.output.endswith(".npz")
+        fits = isinstance(measurement.background, Fit) and estimates
         counts = while_zfit_loads(work, execution) if fits else work()
     return counts, [job.execution.checkpoint for job in jobs.values()]

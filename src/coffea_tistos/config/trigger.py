@@ -161,7 +161,7 @@ class TisTos(Settings):
         for particle in (self.particle, *self.tos_particles):
             if found := _parse_flag(name, particle):
                 line, kind = found
-                if any(_matches(pattern, line) for pattern in patterns):
+                if any(matches(pattern, line) for pattern in patterns):
                     return True
                 if kind != "trig" and level_of(line) in self._upstream(patterns):
                     return True
@@ -198,7 +198,7 @@ class TisTos(Settings):
     ) -> list[str]:
         matched = set()
         for pattern in patterns:
-            found = {line for line in menu if _matches(pattern, line)}
+            found = {line for line in menu if matches(pattern, line)}
             if not found and not self.absent_lines_did_not_fire:
                 raise self._no_line(pattern, role, menu, names)
             matched |= found
@@ -267,7 +267,7 @@ def _implies(lines: list[str], group: list[str]) -> bool:
     return bool(own and (set(own) <= set(group) or any(map(_AGGREGATE.fullmatch, group))))
 
 
-def _matches(pattern: str, line: str) -> bool:
+def matches(pattern: str, line: str) -> bool:
     """Aggregates such as Hlt1Phys would swallow every other line, so only their name finds them."""
     if _AGGREGATE.fullmatch(line):
         return pattern.removesuffix("Decision") == line

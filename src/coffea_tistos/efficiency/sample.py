@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from coffea_tistos.config.trigger import matches
 from coffea_tistos.fill.counts import Counts
 from coffea_tistos.fill.ledger import DUPLICATES, UNDEFINED
 from coffea_tistos.stats.status import Status
@@ -72,6 +73,13 @@ def _bookkeeping(counts: Counts) -> list[str]:
         for reason, n in ledger.flow.items()
         if n and reason.startswith(UNDEFINED)
     ]
+    for role, lines in ledger.lines.items():
+        absent = (
+            p for p in counts.definition["trigger"][role] if not any(matches(p, x) for x in lines)
+        )
+        notes += [
+            f"No file has the line {pattern}, so it counts as not fired." for pattern in absent
+        ]
     if ledger.candidates > ledger.events:
         kept = (
             "One of each was kept."

@@ -76,7 +76,7 @@ class Ledger:
                 for role in self.expressions | other.expressions
             },
             exceptions=exceptions,
-            inputs=_join_inputs(self.inputs, other.inputs),
+            inputs=join_inputs(self.inputs, other.inputs),
             skipped=self.skipped | other.skipped,
             events=self.events + other.events - len(losers),
             candidates=self.candidates + other.candidates,
@@ -105,7 +105,7 @@ def _add(left: Mapping[str, int], right: Mapping[str, int]) -> dict[str, int]:
     return {key: left.get(key, 0) + right.get(key, 0) for key in {**left, **right}}
 
 
-def _join_inputs(
+def join_inputs(
     left: dict[str, dict[str, Any]], right: dict[str, dict[str, Any]]
 ) -> dict[str, dict[str, Any]]:
     joined = left | right

@@ -91,17 +91,24 @@ class Job:
 
     @classmethod
     def plan(
-        cls, definitions: Mapping[str, Definition], dataset: Dataset, execution: Execution
+        cls,
+        definitions: Mapping[str, Definition],
+        dataset: Dataset,
+        execution: Execution,
+        *,
+        whole: bool = True,
     ) -> "Job":
+        """Unless these files are the `whole` sample, a line that may be absent can be so in all."""
         wanted = wanted_by(definitions)
         skip = execution.skip_bad_files
         found = survey(dataset, wanted, skip_bad_files=skip, mapper=execution.executor.map)
         files = [file for file in found.files if file.entries]
-        flags = _resolve(definitions, files) if files else {}
+        flags = _resolve(definitions, files, whole) if files else {}
         entries = sum(file.entries for file in files)
         size = min(max(entries // MIN_TASKS, TASK_ENTRIES[0]), TASK_ENTRIES[1])
+        used = {names: tuple(filter(wanted, names)) for names in flags}  # keeps the tasks small
         tasks = [
-            Task(file, flags[file.names], steps)
+            Task(replace(file, names=used[file.names]), flags[file.names], steps)
             for file in files
             # A file that fails half way can be dropped whole only if it is one task.
             for steps in ([file.steps] if skip else _group(file.steps, size))
@@ -173,18 +180,22 @@ def _digest(*parts: Any) -> str:
 
 
 def plan_jobs(
-    definitions: Mapping[str, Definition], datasets: Mapping[str, Dataset], execution: Execution
+    definitions: Mapping[str, Definition],
+    datasets: Mapping[str, Dataset],
+    execution: Execution,
+    *,
+    whole: bool = True,
 ) -> dict[str, Job]:
     """Check every dataset before reading any. Each has its own checkpoint."""
-    jobs = {}
+    jobs, whole = {}, whole and len(datasets) == 1
     for i, (name, dataset) in enumerate(datasets.items()):
         own = f"{execution.checkpoint}.{i}" if execution.checkpoint and i else execution.checkpoint
-        jobs[name] = Job.plan(definitions, dataset, execution.replace(checkpoint=own))
+        jobs[name] = Job.plan(definitions, dataset, execution.replace(checkpoint=own), whole=whole)
     return jobs
 
 
 def _resolve(
-    definitions: Mapping[str, Definition], files: list[File]
+    definitions: Mapping[str, Definition], files: list[File], whole: bool
 ) -> dict[tuple[str, ...], dict[str, Flags]]:
     """The flags for each distinct set of branches, once all that is needed has been found."""
     layouts = {file.names: file for file in reversed(files)}
@@ -195,7 +206,8 @@ def _resolve(
         lenient = isinstance(trigger, TisTos) and trigger.absent_lines_did_not_fire
         if isinstance(trigger, TisTos):
             with prefixed(files[0].path):
-                expected = trigger.replace(absent_lines_did_not_fire=False).resolve(everywhere)
+                strictly = trigger.replace(absent_lines_did_not_fire=lenient and not whole)
+                expected = strictly.resolve(everywhere)
             trigger = trigger.replace(absent_lines_did_not_fire=True)
         for names, file in layouts.items():
             paths = column_paths(file)

@@ -41,6 +41,9 @@ class File:
     def keys(self) -> tuple[str, ...]:
         return self.names
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, names=_shared(*state["names"]))
+
 
 @dataclass
 class Survey:
@@ -75,8 +78,7 @@ def survey(
         files = _befriend(files, _distinct(partners, {}))
     if not files:
         raise InputError(f"no file could be read; {next(iter(skipped.values()))}")
-    shared: dict[tuple[str, ...], tuple[str, ...]] = {}
-    return Survey([replace(f, names=shared.setdefault(f.names, f.names)) for f in files], skipped)
+    return Survey(files, skipped)
 
 
 def _look(source: Source, keep: Keep) -> File | UnreadableFileError:
@@ -147,7 +149,7 @@ def _befriend(files: list[File], friends: list[File]) -> list[File]:
         joined.append(
             replace(
                 file,
-                names=tuple(dict.fromkeys([*file.names, *sorted(in_all)])),
+                names=_shared(*dict.fromkeys([*file.names, *sorted(in_all)])),
                 friends=tuple(Piece(f.source, offset, f.entries) for f, offset in beside),
                 stamp=(*file.stamp, *(number for friend, _ in beside for number in friend.stamp)),
             )

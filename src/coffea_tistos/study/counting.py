@@ -33,7 +33,8 @@ class Plan:
         }
         jobs: list[Job] = []
         filled_as: dict[Key, list[tuple[int, str]]] = {key: [] for key in definitions}
-        for files, datasets in _shared_files(study):
+        groups = _shared_files(study)
+        for files, datasets in groups:
             alike: dict[str, list[Key]] = {}
             for key, definition in definitions.items():
                 if key[2] in datasets:
@@ -47,7 +48,11 @@ class Plan:
                     filled_as[key].append((len(jobs), name))
             resumable = folder and not any(fill.functions for fill in fills.values())
             checkpoint = folder / f"checkpoint-{len(jobs)}" if folder and resumable else None
-            jobs.append(Job.plan(fills, files, execution.replace(checkpoint=checkpoint)))
+            jobs.append(
+                Job.plan(
+                    fills, files, execution.replace(checkpoint=checkpoint), whole=len(groups) == 1
+                )
+            )
         return cls(definitions, jobs, filled_as, folder)
 
     def _path(self, job: Job, name: str) -> Path | None:
