@@ -292,7 +292,7 @@ LAUGHS = "l0: &l0 [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         "variables: [B_PT]\nbins: [{bins: 1e12, range: [0, 1]}]",
         "variables: [B_PT]\nbins: [{bins: 900000, range: [0, 1]}]",
         json.dumps({"variables": ["(" * 9000 + "B_PT" + ")" * 9000], "bins": [[0, 1]]}),
-        "bins: [" + "1," * 600_000 + "]",
+        "bins: [" + "1," * 2_100_000 + "]",
         "bins: " + "[" * 100_000,
         LAUGHS,
     ],
