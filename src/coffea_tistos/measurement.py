@@ -75,7 +75,7 @@ class Measurement(Definition):
         refit: Refits | None = None,
     ) -> Result:
         """The efficiencies with this measurement's settings; see `coffea_tistos.estimate`."""
-        options = {name: getattr(self, name) for name in Estimation.model_fields}
+        options = self.part(Estimation)
         method = background or self.background
         return estimate(counts, method, luminosity=luminosity, refit=refit, **options)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from coffea_tistos.background.yields import Extraction, Yields, flatten
 from coffea_tistos.config.axes import edge_positions
-from coffea_tistos.config.methods import Sidebands
+from coffea_tistos.config.methods import Sidebands, span_of
 from coffea_tistos.errors import InputError
 from coffea_tistos.fill.counts import Counts
 from coffea_tistos.stats import Array
@@ -40,9 +40,8 @@ def subtract_sidebands(counts: Counts, method: Sidebands) -> Extraction:
     if min(entries) == 0 and max(entries) >= MIN_EVIDENCE:
         excess = -np.ones_like(excess)
     signal = replace(weighted(in_signal - shares), bias=-excess * (values @ shares))
-    within = np.flatnonzero(used + in_signal)
     span = np.zeros_like(in_signal)
-    span[within[0] : within[-1] + 1] = 1
+    span[slice(*edge_positions(counts.mass, span_of(method)))] = 1
     windows = {"all": span, "signal": in_signal, "sideband": used.astype(float)}
     return Extraction({"signal": signal}, windows={k: weighted(w) for k, w in windows.items()})
 

@@ -154,6 +154,11 @@ Method = Annotated[
 ]
 
 
+def span_of(method: Method) -> Window:
+    """From the lowest edge of a method's windows to the highest."""
+    return min(method.windows)[0], max(method.windows)[1]
+
+
 def mass_axis(methods: Sequence[Method]) -> Any:
     """An axis with every window and fit range of these methods among its edges, or None."""
     models = [method.model for method in methods if isinstance(method, Fit)]

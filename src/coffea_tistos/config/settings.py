@@ -73,6 +73,10 @@ class Settings(pydantic.BaseModel):
         kept = {name: getattr(self, name) for name in self.model_fields_set}
         return self.parse(kept | changes)
 
+    def part(self, kind: type["Settings"]) -> dict[str, Any]:
+        """Those of these settings that another kind has."""
+        return {name: getattr(self, name) for name in kind.model_fields}
+
     @classmethod
     def respell(cls, content: Any) -> Any:
         """Turn the other ways of writing these settings into their fields."""

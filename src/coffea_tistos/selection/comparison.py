@@ -10,7 +10,7 @@ from pydantic import Field
 from coffea_tistos import plots
 from coffea_tistos.config.axes import Axis, even_edges, is_category, to_axis
 from coffea_tistos.config.definition import Definition, model_cuts
-from coffea_tistos.config.methods import Count, Method
+from coffea_tistos.config.methods import Count, Method, span_of
 from coffea_tistos.config.quantity import Quantity
 from coffea_tistos.config.settings import Many, Settings
 from coffea_tistos.config.syntax import names_in
@@ -174,9 +174,8 @@ class Control(Settings):
     def _simulation(self, names: Sequence[str], rescaled: Mapping[str, str]) -> Table:
         cuts, method = [*self.cuts, *model_cuts(self.background)], self.background
         if method.windows:
-            cuts.append(
-                f"{min(method.windows)[0]!r} <= ({method.variable}) < {max(method.windows)[1]!r}"
-            )
+            low, high = span_of(method)
+            cuts.append(f"{low!r} <= ({method.variable}) < {high!r}")
         samples = [sample.replace(cuts=(*sample.cuts, *cuts)) for sample in self.simulation]
         return load(
             samples, "simulation", names, define={**self.classifiers, **self.define, **rescaled}

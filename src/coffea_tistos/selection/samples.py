@@ -45,7 +45,7 @@ class Candidates(Settings):
     def source(self) -> Any:
         if self.events is not None:
             return self.events
-        return Dataset.parse({name: getattr(self, name) for name in Dataset.model_fields})
+        return Dataset.parse(self.part(Dataset))
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,7 @@ def _shared_files(study: StudySettings) -> list[tuple[Dataset, set[str]]]:
     owners: dict[Dataset, set[str]] = {}
     for name, dataset in study.datasets.items():
         if dataset.friends:
-            parts = [Dataset.parse({key: getattr(dataset, key) for key in Dataset.model_fields})]
+            parts = [Dataset.parse(dataset.part(Dataset))]
         else:
             parts = [Dataset(source.path, tree=source.tree) for source in dataset.sources()]
         for part in parts:

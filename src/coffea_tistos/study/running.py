@@ -70,7 +70,7 @@ class Study(StudySettings):
             raise InputError("datasets that are summed need the same background method")
         if reference and isinstance(method, Fit):
             method = method.replace(reference=reference.parameters)
-        options = {name: getattr(definitions[0], name) for name in Estimation.model_fields}
+        options = definitions[0].part(Estimation)
         luminosity = {name: self.datasets[name].luminosity for name in counts}
         return estimate(counts, method, luminosity=luminosity, **options)
 

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, WithJsonSchema, model_validator
 from coffea_tistos.config.axes import Axes
 from coffea_tistos.config.dataset import Dataset, Text
 from coffea_tistos.config.definition import Definition, model_cuts
-from coffea_tistos.config.methods import METHODS, Count, Fit, Method, Sidebands
+from coffea_tistos.config.methods import METHODS, Count, Fit, Method, Sidebands, span_of
 from coffea_tistos.config.model import Shape
 from coffea_tistos.config.pairs import LumiMask, Pairs
 from coffea_tistos.config.quantity import Quantity
@@ -97,7 +97,7 @@ class Variation(Settings):
             model = method.model
             components = model.components | (self.components or {})
             model = model.replace(range=self.range or model.range, components=components)
-            settings = {name: getattr(method, name) for name in Fit.model_fields} | {"model": model}
+            settings = method.part(Fit) | {"model": model}
             method = METHODS[self.method or method.method](**settings)
         return method
 
@@ -131,14 +131,13 @@ class StudyMeasurement(Definition):
         method = change.vary(self.background)
         if dataset.background is not None:
             method = dataset.background
-            if method.variable is None and (windows := self.background.windows):
-                span = min(windows)[0], max(windows)[1]
-                method = Count(self.background.variable, window=span)
+            if method.variable is None and self.background.windows:
+                method = Count(self.background.variable, window=span_of(self.background))
         # A model's cuts define the sample, so they stay whichever method is used.
         inherited = [cut for cut in model_cuts(self.background) if cut not in model_cuts(method)]
         cuts = self.cuts if change.cuts is None else change.cuts
         weights = (*self.weights, *dataset.weights) if change.weights is None else change.weights
-        settings = {field: getattr(self, field) for field in Definition.model_fields}
+        settings = self.part(Definition)
         return Definition.parse(
             settings
             | {
