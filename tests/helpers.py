@@ -4,6 +4,7 @@ import hist
 import numpy as np
 
 from coffea_tistos import Measurement, TisTos, toys
+from coffea_tistos.counts.layers import TALLIES, VALUES, VARIANCES
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -52,8 +53,8 @@ def from_cells(*bins, **options):
 
 def assert_same_counts(first, second):
     assert first.cells == second.cells
-    for name in ("values", "variances", "tallies"):
-        np.testing.assert_allclose(getattr(first, name), getattr(second, name), atol=1e-9)
+    for layer in (VALUES, VARIANCES, *TALLIES):
+        np.testing.assert_allclose(first.layer(layer), second.layer(layer), atol=1e-9)
 
 
 def pull(estimate, truth):

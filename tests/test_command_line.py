@@ -11,6 +11,8 @@ from helpers import TOS, measure, select
 import coffea_tistos as ct
 from coffea_tistos import toys
 from coffea_tistos.files import plain
+from coffea_tistos.output.results import to_dict
+from coffea_tistos.tables import interval
 
 
 def peer_job(shared, command):
@@ -234,7 +236,7 @@ def test_results_load_whole(events, tmp_path, suffix):
     result = measure(select(events, events["B_ETA"] < 4), background=ct.SPlot(toys.MODEL))
     result.save(tmp_path / f"result.{suffix}")
     loaded = ct.Result.load(tmp_path / f"result.{suffix}")
-    assert plain(loaded.to_dict()) == plain(result.to_dict())
+    assert plain(to_dict(loaded)) == plain(to_dict(result))
     assert repr(loaded) == repr(result)
     np.testing.assert_array_equal(loaded.tos.covariance(), result.tos.covariance())
 
@@ -247,7 +249,7 @@ def test_results_convert_print_and_plot(events):
     assert (
         frame["value"].item() == result.tis.value[1, 4] == result.tis.to_hist()[3500j, 4.5j].value
     )
-    assert result.tos.total.cell() in repr(result)
+    assert interval(result.tos.total) in repr(result)
     assert "[2000, 3000)" in result._repr_html_()
     np.testing.assert_array_equal(
         result.tos.project("B_PT").plot().lines[0].get_ydata(), result.tos.project("B_PT").value

@@ -67,5 +67,5 @@ def test_example(example, pattern, expected, tolerance, tmp_path):
 
 def test_every_public_name_and_status_is_documented():
     api, method = ((ROOT / f"docs/{name}.md").read_text() for name in ("api", "method"))
-    assert [name for name in ct.__all__ if getattr(ct, name).__name__ not in api] == []
+    assert [name for name in ct.__all__ if name not in api] == []
     assert [status for status in Status if f"`{status}`" not in method] == []

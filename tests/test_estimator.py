@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 from cases import CASES, FEW_BINS, study
 from helpers import FIRED, OTHER_TIS, TIS, TOS, from_cells, measure, pull, select, toy_measurement
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import coffea_tistos as ct
 from coffea_tistos import toys

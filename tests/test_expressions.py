@@ -3,11 +3,10 @@ from contextlib import suppress
 import awkward as ak
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from coffea_tistos import InputError
-from coffea_tistos.fill.columns import Columns
+from coffea_tistos.counts.columns import Columns
 
 rng = np.random.default_rng(0)
 a, b = rng.normal(1, 2, (2, 200))

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 from coffea.analysis_tools import PackedSelection, Weights
 from helpers import FIRED, OTHER_TIS, TIS, TOS, assert_same_counts, select, toy_measurement
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import coffea_tistos as ct
 from coffea_tistos import toys
-from coffea_tistos.fill.binning import bin_number
+from coffea_tistos.counts.binning import bin_number
+from coffea_tistos.counts.flow import Loss, Step
 
 
 def test_counts_equal_a_plain_hist_fill(events):
@@ -23,7 +23,7 @@ def test_counts_equal_a_plain_hist_fill(events):
     rows = (
         (events[TIS] | events[OTHER_TIS]) & ~events[TOS] & events[FIRED] & (events["B_ETA"] < 4.5)
     )
-    expected = hist.Hist(*toys.AXES, measurement.mass, storage=hist.storage.Weight())
+    expected = hist.Hist(*toys.AXES, measurement.recipe.mass, storage=hist.storage.Weight())
     expected.fill(*(events[n][rows] for n in ("B_PT", "B_ETA", "B_M")), weight=events["nPVs"][rows])
     np.testing.assert_allclose(counts.histogram["tis+trig", ...].values(), expected.values())
     np.testing.assert_allclose(counts.histogram["tis+trig", ...].variances(), expected.variances())
@@ -53,7 +53,8 @@ def test_integer_category_and_open_axes(events):
     rows = (events["nPVs"] == 3) & (events["B_PT"] >= 5000) & events["isSignal"]
     assert counts.values[:, 0, 1, 3, 1].sum() == rows.sum()
     assert (
-        counts.ledger.flow["outside the range of nPVs"] == (~np.isin(events["nPVs"], [1, 3])).sum()
+        counts.ledger.flow.lost[Step(Loss.OUTSIDE, "nPVs")]
+        == (~np.isin(events["nPVs"], [1, 3])).sum()
     )
 
 
@@ -62,7 +63,7 @@ def test_every_candidate_is_accounted_for(events):
     damaged["B_PT"][:6], damaged["w"][6:9] = [np.nan, np.nan, np.inf, 1, 1e6, 25_000], np.nan
     measurement = toy_measurement(weights="w")
     counts = measurement.fill(damaged)
-    assert {step: n for step, n in counts.ledger.flow.items() if n} == {
+    assert {step: n for step, n in counts.ledger.flow.to_dict().items() if n} == {
         "read": 60_000,
         "NaN or infinite B_PT": 3,
         "NaN or infinite w": 3,
@@ -109,14 +110,14 @@ def test_chunks_and_their_order_change_nothing_with_one_candidate_an_event(cuts,
     total, whole = sum(parts), measurement.fill(select(events, slice(None, None, -1)))
     occurring = [total.cells.index(cell) for cell in whole.cells]
     np.testing.assert_allclose(total.values[occurring], whole.values, atol=1e-9)
-    assert total.tallies[0].sum() == total.ledger.events == 120
+    assert total.entries.sum() == total.ledger.events == 120
     assert total.ledger.flow == whole.ledger.flow
 
 
 def test_multiplicity_is_reported(events):
     measurement = toy_measurement(event_id="event")
     result = measurement.estimate(measurement.fill(events | {"event": np.arange(60_000) * 2 // 3}))
-    assert result.record["candidates_per_event"] == 1.5
+    assert result.record.candidates_per_event == 1.5
 
 
 @pytest.mark.parametrize(
@@ -154,7 +155,7 @@ def test_counts_are_small_and_survive_files_and_pickling(events, tmp_path):
         assert_same_counts(copy + counts, counts + counts)
         assert copy.axes[0].label == "B pT [MeV]"
     assert len(pickle.dumps(counts)) < counts.values.nbytes / 4
-    assert len(toy_measurement(background=toys.SIDEBANDS).mass) == 7
+    assert len(toy_measurement(background=toys.SIDEBANDS).recipe.mass) == 7
 
 
 RUN_2 = [
@@ -222,7 +223,7 @@ def test_hit_classification_equals_a_loop(events):
 
 
 def test_equal_population_axes(events, files, monkeypatch):
-    monkeypatch.setattr("coffea_tistos.fill.scanning.RESERVOIR", 4000)
+    monkeypatch.setattr("coffea_tistos.quantiles.RESERVOIR", 4000)
     (axis,) = ct.equal_population_axes(toy_measurement(), files, {"B_PT": 5})
     tistos = toy_measurement(axes=axis).fill(events).histogram["tis+tos+trig", :].values()
     np.testing.assert_allclose(tistos, tistos.mean(), rtol=0.07)

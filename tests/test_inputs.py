@@ -15,9 +15,9 @@ from helpers import FIRED, SHARED, TIS, TOS, assert_same_counts, select, toy_mea
 
 import coffea_tistos as ct
 from coffea_tistos import toys
-from coffea_tistos.fill import reading
-from coffea_tistos.fill.tables import trees_in
-from coffea_tistos.fill.wide_trees import SelectiveClasses, skipped_branches
+from coffea_tistos.inputs.trees import trees_in
+from coffea_tistos.inputs.wide_trees import SelectiveClasses, skipped_branches
+from coffea_tistos.processor import job
 
 MEASUREMENT = toy_measurement()
 REAL_FILES = sorted(str(path.relative_to(SHARED)) for path in SHARED.glob("data/*/*.root"))
@@ -139,7 +139,7 @@ def test_real_files(shared):
 def test_unusual_trees(shared, path, passes, variable, entries):
     counts = probes(passes, variable, [-np.inf, np.inf]).read(f"{shared}/data/{path}")
     assert counts.cells == ["fail", "pass"]
-    assert counts.values.sum() == (entries or counts.ledger.flow["read"])
+    assert counts.values.sum() == (entries or counts.ledger.flow.read)
 
 
 @pytest.mark.parametrize(
@@ -241,7 +241,7 @@ def test_interrupted_job_resumes_unless_something_changed(events, tmp_path, monk
     for i in range(6):
         toys.write_tree(tmp_path / f"{i}.root", select(events, slice(i, None, 6)))
     options = {"checkpoint": tmp_path / "saved", "checkpoint_seconds": 0, "threads": 1}
-    measurement, run_task, calls = toy_measurement(weights="B_ETA"), reading._run_task, []
+    measurement, run_task, calls = toy_measurement(weights="B_ETA"), job._run_task, []
 
     def read(measurement, stop_at=None):
         def spy(*arguments):
@@ -251,7 +251,7 @@ def test_interrupted_job_resumes_unless_something_changed(events, tmp_path, monk
             return run_task(*arguments)
 
         calls.clear()
-        monkeypatch.setattr(reading, "_run_task", spy)
+        monkeypatch.setattr(job, "_run_task", spy)
         if not stop_at:
             return measurement.read(tmp_path / "*.root", **options)
         with pytest.raises(KeyboardInterrupt):

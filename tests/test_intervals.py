@@ -3,8 +3,7 @@ from math import erf
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.stats import binomtest
 
 from coffea_tistos.stats import intervals

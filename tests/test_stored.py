@@ -9,6 +9,7 @@ from helpers import ROOT
 
 import coffea_tistos as ct
 from coffea_tistos.files import plain
+from coffea_tistos.output.results import to_dict
 
 STORED = ROOT / "tests/stored"
 
@@ -16,15 +17,15 @@ STORED = ROOT / "tests/stored"
 def test_counts_1():
     counts = ct.Counts.load(STORED / "counts_1.npz")
     assert counts.cells == ["none", "tis", "tis+tos+trig", "tis+trig", "tos+trig"]
-    assert counts.ledger.flow["read"] == 3000
-    assert counts.tallies[0].sum() == 3000
+    assert counts.ledger.flow.read == 3000
+    assert counts.entries.sum() == 3000
     assert counts.values.sum() == pytest.approx(7463)
     assert (counts.axes[0].edges[-1], counts.mass.name) == (np.inf, "B_M")
 
 
 def test_result_1():
     result = ct.Result.load(STORED / "result_1.json")
-    assert plain(result.to_dict()) == json.loads((STORED / "result_1.json").read_text())
+    assert plain(to_dict(result)) == json.loads((STORED / "result_1.json").read_text())
     assert result.tos.total.value == pytest.approx(0.6316547, abs=1e-6)
     assert result.fit().converged
     assert list(result.components) == ["signal", "background"]

@@ -17,8 +17,9 @@ from helpers import ROOT, TOS, from_cells, measure, pull, select
 
 import coffea_tistos as ct
 from coffea_tistos import toys
-from coffea_tistos.config.loading import read_settings
-from coffea_tistos.fill import reading
+from coffea_tistos.processor import job
+from coffea_tistos.processor.execution import Execution
+from coffea_tistos.settings.loading import read_settings
 from coffea_tistos.toys import Toy
 
 HOSTILE = "=<script>alert(1)</script> $\\frac{ 5% ../x"
@@ -140,7 +141,7 @@ def test_policies_for_empty_bins_and_values_out_of_range(events):
 
 
 def test_each_file_is_read_once_and_a_new_model_reads_none(folder, tmp_path, monkeypatch):
-    run_task, read = reading._run_task, []
+    run_task, read = job._run_task, []
 
     def spy(*arguments):
         read.extend(
@@ -149,18 +150,18 @@ def test_each_file_is_read_once_and_a_new_model_reads_none(folder, tmp_path, mon
         )
         return run_task(*arguments)
 
-    monkeypatch.setattr(reading, "_run_task", spy)
+    monkeypatch.setattr(job, "_run_task", spy)
     monkeypatch.chdir(folder)
     content = study_file()
     study = ct.Study.parse(content)
-    study.plan(tmp_path, reading.Execution()).run()
+    study.plan(tmp_path, Execution()).run()
     assert sorted(read) == [("data.root", 300_000), ("mc.root", 300_000)]
     content["defaults"]["axes"][0]["label"] = "new"
     content["measurements"]["hlt1"]["background"]["model"]["components"]["signal"] = {
         "function": "BreitWigner",
         "parameters": {"m": 5280, "w": [9, 30]},
     }
-    counts = ct.Study.parse(content).plan(tmp_path, reading.Execution()).run()
+    counts = ct.Study.parse(content).plan(tmp_path, Execution()).run()
     assert len(read) == 2
     assert counts["hlt1", "nominal", "mc"].axes[0].label == "new"
 

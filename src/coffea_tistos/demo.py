@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from coffea_tistos import plots, toys
-from coffea_tistos.config.methods import FitAndCount, Method, SPlot
-from coffea_tistos.efficiency.estimates import TITLES
+from coffea_tistos.background import FitAndCount, SPlot
 from coffea_tistos.files import atomic
 from coffea_tistos.measurement import Measurement
 from coffea_tistos.result import Result
-from coffea_tistos.tables import text_table
+from coffea_tistos.stats import Array
+from coffea_tistos.tables import TITLES, Table, interval
 
-METHODS: dict[str, Method] = {
+METHODS = {
     "sideband": toys.SIDEBANDS,
     "fit-count": FitAndCount(toys.MODEL),
     "sweights": SPlot(toys.MODEL),
@@ -29,18 +29,18 @@ def run_demo(folder: Path, candidates: int, seed: int) -> None:
     results = {name: measurement.estimate(counts, method) for name, method in METHODS.items()}
     truth = toy.truth()
     rows = [["true", *(f"{float(truth[kind]['total']):.4f}" for kind in truth)]]
-    rows += [[name, *(r[kind].total.cell() for kind in truth)] for name, r in results.items()]
-    print(text_table(["Total efficiency", *(TITLES[kind] for kind in truth)], rows))
+    rows += [[name, *(interval(r[kind].total) for kind in truth)] for name, r in results.items()]
+    print(Table(["Total efficiency", *(TITLES[kind] for kind in truth)], rows))
     print("\nFor comparison, the total TOS efficiency is")
-    print(f"  {results['fit-count'].tos.ratio_of_sums.cell()} if the binning is ignored,")
-    print(f"  {measurement.estimate(counts).tos.total.cell()} if the background is ignored.")
+    print(f"  {interval(results['fit-count'].tos.ratio_of_sums)} if the binning is ignored,")
+    print(f"  {interval(measurement.estimate(counts).tos.total)} if the background is ignored.")
     for name, result in results.items():
         result.save(folder / f"{name}.json")
     _draw(folder, results, truth["tos"]["B_PT"])
     print(f"\nResults and plots are in {folder}")
 
 
-def _draw(folder: Path, results: dict[str, Result], true_turn_on: object) -> None:
+def _draw(folder: Path, results: dict[str, Result], true_turn_on: Array) -> None:
     with plots.style("LHCb"):
         turn_on, efficiency_map = plots.file_figure(), plots.file_figure(figsize=(8, 4.6))
         ax = turn_on.subplots()
@@ -49,7 +49,9 @@ def _draw(folder: Path, results: dict[str, Result], true_turn_on: object) -> Non
             result.tos.project("B_PT").plot(ax, label=name, shift=(i - 1) * 0.2)
         ax.legend(loc="lower right")
         results["fit-count"].tos.plot(efficiency_map.subplots())
-        fit = results["fit-count"].fit(2, 2).plot(plots.file_figure)
-        for name, figure in {"turn_on": turn_on, "map": efficiency_map, "fit": fit}.items():
+        figures, fit = {"turn_on": turn_on, "map": efficiency_map}, results["fit-count"].fit(2, 2)
+        if fit.curves:
+            figures["fit"] = plots.FitFigure(fit.curves).show(fit.curves, fit.title)
+        for name, figure in figures.items():
             with atomic(folder / f"{name}.png") as scratch:
                 figure.savefig(scratch, dpi=130)

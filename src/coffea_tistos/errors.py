@@ -6,21 +6,29 @@ from contextlib import contextmanager
 
 
 class InputError(ValueError):
-    """Something that the user supplied is wrong, and the message says what."""
+    """Something that the user supplied is wrong, and the message says what.
+
+    >>> Measurement(trigger=trigger, cut="nPVs > 1")  # no key 'cut'; nearest: cuts
+    """
 
 
 class UnreadableFileError(InputError):
     """A data file is missing, truncated or corrupt."""
 
 
-def unknown(kind: str, name: str, choices: Iterable[str], where: str = "") -> InputError:
+class AbsentError(InputError, KeyError, AttributeError):
+    """There is no such thing, as `in`, `get` and `hasattr` also understand it."""
+
+    __str__ = Exception.__str__  # a KeyError would quote it
+
+
+def unknown(kind: str, name: str, choices: Iterable[str], where: str = "") -> AbsentError:
     """Make the error for a name that does not exist, with the nearest ones that do."""
     valid = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(name.lower(), valid, n=3, cutoff=0.0)
     message = f"no {kind} {name!r}" + (f" in {where}" if where else "")
-    if not nearest:
-        return InputError(f"{message}; there are none")
-    return InputError(f"{message}; nearest: {', '.join(valid[key] for key in nearest)}")
+    advice = f"nearest: {', '.join(valid[key] for key in nearest)}" if nearest else "there are none"
+    return AbsentError(f"{message}; {advice}")
 
 
 @contextmanager

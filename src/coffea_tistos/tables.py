@@ -1,30 +1,168 @@
-"""Tables for a terminal and for a notebook. Their cells are text, whatever they hold."""
+"""Results as tables, for a terminal, a notebook or pandas. Cells are text, whatever they hold."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from html import escape
-from itertools import islice
+from itertools import islice, pairwise, product
+from typing import TYPE_CHECKING, Protocol, SupportsFloat
 
-MAX_ROWS = 200
+import numpy as np
 
-Rows = Iterable[Sequence[str]]
+from coffea_tistos.settings import Axis, is_category
+from coffea_tistos.stats import Array
+from coffea_tistos.stats.status import Status
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
-def _shortened(header: Sequence[str], rows: Rows, limit: int | None) -> list[Sequence[str]]:
-    remaining = iter(rows)
-    shown = list(islice(remaining, limit))
-    return shown if next(remaining, None) is None else [*shown, ["..."] * len(header)]
-
-
-def text_table(header: Sequence[str], rows: Rows, *, limit: int | None = MAX_ROWS) -> str:
-    table = [header, *_shortened(header, rows, limit)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    table.insert(1, ["-" * width for width in widths])
-    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+TITLES = {"tos": "TOS", "tis": "TIS", "trig": "Trig", "pass": "Pass"}
 
 
-def html_table(header: Sequence[str], rows: Rows) -> str:
-    def line(cells: Sequence[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+@dataclass(frozen=True)
+class Table:
+    """With lines of text `above` it, and `remarks` below. At most `limit` rows are shown."""
 
-    body = "".join(line(row, "td") for row in _shortened(header, rows, MAX_ROWS))
-    return f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>"
+    header: Sequence[str]
+    rows: Iterable[Sequence[str]]
+    above: Sequence[str] = ()
+    remarks: Sequence[str] = ()
+    limit: int | None = 200
+
+    def _shown(self) -> list[Sequence[str]]:
+        rows = iter(self.rows)
+        shown = list(islice(rows, self.limit))
+        return shown if next(rows, None) is None else [*shown, ["..."] * len(self.header)]
+
+    def __str__(self) -> str:
+        rows = [self.header, *self._shown()]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        rows.insert(1, ["-" * width for width in widths])
+        lines = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        parts = self.above, lines, [f"* {remark}" for remark in self.remarks]
+        return "\n\n".join("\n".join(part) for part in parts if part)
+
+    def html(self) -> str:
+        def each(tag: str, texts: Sequence[str]) -> str:
+            return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
+
+        body = "".join(f"<tr>{each('td', row)}</tr>" for row in self._shown())
+        table = (
+            f"<table><thead><tr>{each('th', self.header)}</tr></thead><tbody>{body}</tbody></table>"
+        )
+        return f"{each('div', self.above)}{table}<ul>{each('li', self.remarks)}</ul>"
+
+
+class Tabular:
+    """Prints as its `table`."""
+
+    def table(self) -> Table:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return str(self.table())
+
+    def _repr_html_(self) -> str:
+        return self.table().html()
+
+
+class Binned(Protocol):
+    """What is shown of an `Estimate`."""
+
+    @property
+    def axes(self) -> tuple[Axis, ...]: ...
+    @property
+    def label(self) -> str: ...
+    @property
+    def value(self) -> Array: ...
+    @property
+    def low(self) -> Array: ...
+    @property
+    def high(self) -> Array: ...
+    @property
+    def status(self) -> Array: ...
+
+
+class Fit(Protocol):
+    """What is shown of a `FitResult`."""
+
+    @property
+    def label(self) -> str: ...
+    @property
+    def chi2(self) -> float: ...
+    @property
+    def ndf(self) -> int: ...
+    @property
+    def p_value(self) -> float: ...
+    @property
+    def parameters(self) -> dict[str, tuple[float, float]]: ...
+    @property
+    def problems(self) -> list[str]: ...
+
+
+def number(value: SupportsFloat | None, spec: str = ".4f") -> str:
+    return "undefined" if value is None or value != value else format(float(value), spec)
+
+
+def interval(binned: Binned, index: tuple[int, ...] = ()) -> str:
+    """One number with its interval, to two digits of the error."""
+    value, low, high = (float(part[index]) for part in (binned.value, binned.low, binned.high))
+    if np.isnan(value):
+        return str(binned.status[index])
+    digits = int(np.clip(1 - np.floor(np.log10(max(high - low, 1e-9) / 2)), 2, 7))
+    text = f"{value:.{digits}f} +{high - value:.{digits}f} -{value - low:.{digits}f}"
+    return text if binned.status[index] == Status.OK else f"{text} ({binned.status[index]})"
+
+
+def bin_labels(axis: Axis) -> list[str]:
+    if is_category(axis):
+        return [str(category) for category in axis]
+    return [f"[{low:.8g}, {high:.8g})" for low, high in pairwise(axis.edges)]
+
+
+def every_bin(axes: Sequence[Axis]) -> Iterable[tuple[tuple[int, ...], tuple[str, ...]]]:
+    """The index and the labels of each."""
+    return zip(np.ndindex(*map(len, axes)), product(*map(bin_labels, axes)), strict=True)
+
+
+def of_bins(binned: Binned) -> Table:
+    rows = ([*labels, interval(binned, index)] for index, labels in every_bin(binned.axes))
+    return Table([*(axis.name for axis in binned.axes), binned.label], rows)
+
+
+def of_fit(fit: Fit) -> Table:
+    rows = [[name, f"{v:.6g}", f"{error:.2g}"] for name, (v, error) in fit.parameters.items()]
+    title = f"{fit.label}: chi2/ndf = {fit.chi2:.0f}/{fit.ndf}, p = {number(fit.p_value, '.2g')}"
+    return Table(["parameter", "value", "error"], rows, [title], fit.problems)
+
+
+def of_fits(fits: Sequence[Fit]) -> Table:
+    names = list(dict.fromkeys(name for fit in fits for name in fit.parameters))
+
+    def row(fit: Fit) -> list[str]:
+        found = {name: "{:.6g} ± {:.2g}".format(*own) for name, own in fit.parameters.items()}
+        goodness = f"{fit.chi2:.0f}/{fit.ndf}", number(fit.p_value, ".2g")
+        return [fit.label, *goodness, "; ".join(fit.problems), *(found.get(n, "") for n in names)]
+
+    return Table(["fit", "chi2/ndf", "p", "problems", *names], map(row, fits))
+
+
+def dataframe(binned: Binned) -> "DataFrame":
+    import pandas as pd
+
+    columns = {}
+    for axis, position in zip(binned.axes, np.indices(binned.value.shape), strict=True):
+        index = position.ravel()
+        if is_category(axis):
+            columns[axis.name] = np.array(list(axis))[index]
+        else:
+            columns[f"{axis.name}_low"] = axis.edges[index]
+            columns[f"{axis.name}_high"] = axis.edges[index + 1]
+    numbers = {name: getattr(binned, name).ravel() for name in ("value", "low", "high", "status")}
+    return pd.DataFrame(columns | numbers)
+
+
+def joint_dataframe(efficiencies: Mapping[str, Binned]) -> "DataFrame":
+    import pandas as pd
+
+    frames = {kind: dataframe(part) for kind, part in efficiencies.items()}
+    return pd.concat(frames, names=["efficiency"]).reset_index(level=0).reset_index(drop=True)

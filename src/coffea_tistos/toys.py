@@ -5,15 +5,15 @@ TIS and TOS are independent at fixed pT, but both rise with it, as in real data.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import hist
 import numpy as np
 
-from coffea_tistos.config.methods import Sidebands
-from coffea_tistos.config.model import Model
-from coffea_tistos.config.trigger import TisTos
+from coffea_tistos.background import Sidebands
 from coffea_tistos.files import PathLike, atomic
+from coffea_tistos.settings import Axis
+from coffea_tistos.settings.model import Model
+from coffea_tistos.settings.trigger import TisTos
 from coffea_tistos.stats import Array
 
 MASS_RANGE, PT_RANGE, ETA_RANGE = (5100.0, 5500.0), (2000.0, 25000.0), (2.0, 5.0)
@@ -81,7 +81,7 @@ class Toy:
         rise = np.tanh(pt / 12000)
         return tos, 0.08 + 0.14 * rise, 0.06 + 0.10 * rise
 
-    def generate(self, n: int, seed: Any = 0) -> dict[str, Array]:
+    def generate(self, n: int, seed: int | Sequence[int] = 0) -> dict[str, Array]:
         """The branches of an ntuple that also keeps the candidates that did not fire."""
         rng = np.random.default_rng(seed)
         is_signal = rng.random(n) < self.purity
@@ -124,13 +124,18 @@ class Toy:
         trig = 1 - (1 - tos) * (1 - tis) * (1 - self.neither)
         return {"tos": tos, "tis": 1 - (1 - tis) * (1 - other_tis), "trig": trig}
 
-    def truth(self, axes: Sequence[Any] = AXES) -> dict[str, dict[str, Array]]:
+    def truth(self, axes: Sequence[Axis] = AXES) -> dict[str, dict[str, Array]]:
         """Their averages over the "bins" of pT x eta, over each axis by name, and in "total"."""
         steps = [(np.arange(n) + 0.5) / n for n in (20_000, 60)]
         pt, eta = (x.ravel() for x in np.meshgrid(_spectrum(steps[0], 1.0), 2 + 3 * steps[1]))
         edges = [axis.edges for axis in axes]
         selected = np.histogram2d(pt, eta, edges)[0]
-        views: dict[str, Any] = {"bins": (), axes[0].name: 1, axes[1].name: 0, "total": (0, 1)}
+        views: dict[str, int | tuple[int, ...]] = {
+            "bins": (),
+            axes[0].name: 1,
+            axes[1].name: 0,
+            "total": (0, 1),
+        }
         found = {}
         for kind, chance in self.efficiencies(pt, eta).items():
             passed = np.histogram2d(pt, eta, edges, weights=chance)[0]
@@ -151,6 +156,4 @@ def write_tree(path: PathLike, branches: dict[str, Array], tree: str = TREE) -> 
     with atomic(path) as scratch, uproot.recreate(scratch) as file:
         written = file.mktree(tree, {name: column.dtype for name, column in branches.items()})
         for start in range(0, len(next(iter(branches.values()))), 100_000):
-            written.extend(
-                {name: column[start : start + 100_000] for name, column in branches.items()}
-            )
+            written.extend({name: own[start : start + 100_000] for name, own in branches.items()})

@@ -1,39 +1,38 @@
-"""From `Counts` to `Yields`. `config.methods` says which method suits which problem."""
+"""From `Counts` to `Yields`. Each method is one module, and is registered here.
 
-from coffea_tistos.background.fitting import fit_and_count
-from coffea_tistos.background.sidebands import subtract_sidebands
-from coffea_tistos.background.splot import splot
-from coffea_tistos.background.yields import Extraction, Yields, flatten
-from coffea_tistos.config.axes import edge_positions
-from coffea_tistos.config.definition import model_cuts
-from coffea_tistos.config.methods import Count, FitAndCount, Method, Sidebands
-from coffea_tistos.config.quantity import describe
-from coffea_tistos.errors import InputError
-from coffea_tistos.fill.counts import Counts
+`Count` suits simulation, pure samples and ready-made sWeights. `Sidebands` needs no model, but a
+background that is linear. `FitAndCount` assumes least: every bin has its own shapes. `SPlot` fits
+once for all bins, so it needs shapes that do not depend on the binning variables.
+"""
 
-__all__ = ["Extraction", "Yields", "remove_background"]
+from collections.abc import Mapping
+from typing import Annotated, Union
+
+from pydantic import PlainValidator
+
+from coffea_tistos.background.counting import Count
+from coffea_tistos.background.fitting import FitAndCount
+from coffea_tistos.background.method import Background
+from coffea_tistos.background.sidebands import Sidebands
+from coffea_tistos.background.splot import SPlot
+from coffea_tistos.errors import InputError, unknown
+from coffea_tistos.settings import AsDict, Takes
+
+__all__ = ["Background", "Count", "FitAndCount", "SPlot", "Sidebands"]
+_KINDS: tuple[type[Background], ...] = (Count, Sidebands, FitAndCount, SPlot)
+METHODS = {kind.model_fields["method"].default: kind for kind in _KINDS}
 
 
-def remove_background(counts: Counts, method: Method) -> Extraction:
-    filled = counts.mass.name if counts.mass else None
-    if method.variable not in (None, filled):
-        raise InputError(
-            f"the counts were filled with {filled or 'no discriminating variable'}, "
-            f"but the method needs {method.variable}"
-        )
-    if isinstance(method, Count):
-        inside = (
-            slice(*edge_positions(counts.mass, method.window)) if method.window else slice(None)
-        )
-        values, variances = (part[..., inside].sum(axis=-1) for part in flatten(counts))
-        return Extraction({"signal": Yields.independent(counts, values, variances)})
-    if counts.definition["sweight"]:
-        raise InputError("sWeights have removed the background already; use them with `count`")
-    for cut in map(describe, model_cuts(method)):
-        if cut not in counts.definition["cuts"]:
-            raise InputError(f"the model has the cut {cut}, but the counts were filled without it")
-    if isinstance(method, Sidebands):
-        return subtract_sidebands(counts, method)
-    if isinstance(method, FitAndCount):
-        return fit_and_count(counts, method)
-    return splot(counts, method)
+def to_method(value: object) -> Background:
+    if isinstance(value, Background):
+        return value
+    if not isinstance(value, Mapping) or "method" not in value:
+        raise InputError(f"expected a `method`, one of {', '.join(METHODS)}, with its settings")
+    if str(value["method"]) not in METHODS:
+        raise unknown("method", str(value["method"]), METHODS)
+    return METHODS[value["method"]].parse(value)
+
+
+MethodLike = Background | AsDict
+AnyMethod = Annotated[Background, PlainValidator(to_method, json_schema_input_type=Union[_KINDS])]  # noqa: UP007
+Method = Takes[MethodLike, AnyMethod]

@@ -1,21 +1,75 @@
 """Fit-and-count, and the fit to the whole sample that sPlot shares with it."""
 
 from dataclasses import replace
+from itertools import product
+from typing import Literal, Self
 
 import numpy as np
 
+from coffea_tistos.background.method import Background, Needs
 from coffea_tistos.background.yields import Extraction, Yields, flatten
-from coffea_tistos.config.axes import bin_labels, edge_positions
-from coffea_tistos.config.methods import Fit
+from coffea_tistos.counts.binning import edge_positions
+from coffea_tistos.counts.cells import Cell
+from coffea_tistos.counts.counts import Counts
 from coffea_tistos.errors import InputError
-from coffea_tistos.fill.counts import Counts
-from coffea_tistos.fit.diagnostics import FitResult, diagnose
+from coffea_tistos.fit.diagnostics import diagnose
 from coffea_tistos.fit.likelihood import solve
+from coffea_tistos.fit.options import FitOptions
+from coffea_tistos.fit.results import FitResult
 from coffea_tistos.fit.stages import Fitter
+from coffea_tistos.settings import AsDict, replacing
 from coffea_tistos.stats import Array
 from coffea_tistos.stats.status import Status, raise_to
+from coffea_tistos.tables import bin_labels
 
 MAX_SHARE_OF_TWO_BINS = 0.85
+
+
+class Fit(FitOptions, Background):
+    """What the two methods that fit have in common."""
+
+    fits = True
+
+    @property
+    def needs(self) -> Needs:
+        model, (low, high) = self.model, self.model.range
+        width = (high - low) / model.bins
+        return Needs(model.variable, (model.range,), model.label, width, cuts=model.cuts)
+
+    def varied(self, changes: AsDict) -> Self:
+        rest = dict(changes)
+        components = self.model.components | rest.pop("components", {})
+        model = self.model.replace(range=rest.pop("range", self.model.range), components=components)
+        return super().varied(rest | {"model": model})
+
+    def describe(self) -> dict[str, object]:
+        return self.model_dump(exclude={"model"}) | {"model": self.model.describe()}
+
+
+class FitAndCount(Fit):
+    """Fit the mass in every bin, over its cells together.
+
+    >>> FitAndCount("model.yaml", fix="alpha", reference=on_simulation.parameters)
+
+    Parameters
+    ----------
+    model
+        A `Model`, the path of its description, or a zfit PDF.
+    fix, constrain
+        Parameters to hold at, or to constrain within the errors of, their `reference` values.
+    reference
+        A value and an error for each of them. By default they come from the whole sample's fit.
+    minimiser
+        "scoring" fits all bins at once and leaves failures to zfit; "zfit" fits each with Minuit.
+    attempts
+        How often zfit tries a fit that has failed, each time from another starting point.
+    """
+
+    method: Literal["fit-count"] = "fit-count"
+    replace = replacing(lambda: FitAndCount)
+
+    def _extract(self, counts: Counts) -> Extraction:
+        return _fit_and_count(counts, self)
 
 
 class WholeSample:
@@ -27,10 +81,10 @@ class WholeSample:
         values, variances = (part[..., start:stop] for part in flatten(counts))
         squares = variances.sum(axis=(0, 2))
         # No estimate uses the candidates that have no flag.
-        self.fitted = np.flatnonzero((np.array(counts.cells) != "none") & (squares > 0))
+        self.fitted = np.flatnonzero((np.array(counts.cells) != Cell.NONE) & (squares > 0))
         if not len(self.fitted):
             raise InputError(
-                f"the fit range {list(method.model.range)} of {method.variable} holds no "
+                f"the fit range {list(method.model.range)} of {method.model.variable} holds no "
                 "triggered candidates; check its units"
             )
         sums = np.abs(values.sum(axis=(0, 2)))
@@ -46,14 +100,8 @@ class WholeSample:
         external = self.stage.likelihood.padded(self.fitter.external(self.layout), 0)
         self.covariance = covariance + inverse * external @ inverse
         self.axis_label = method.model.label or counts.mass.label
-        (self.result,) = diagnose(
-            self.stage,
-            expected,
-            self.covariance[None],
-            self.units,
-            self.axis_label,
-            [("whole sample", None)],
-        )
+        where = self.units, self.axis_label, [("whole sample", None)]
+        (self.result,) = diagnose(self.stage, expected, self.covariance[None], *where)
 
     def is_coarse(self) -> bool:
         """Whether the mass bins are too wide to show the peak's shape."""
@@ -102,7 +150,7 @@ def status_of(fit: FitResult) -> int:
     return (Status.POOR_FIT if fit.is_poor else Status.OK).rank
 
 
-def fit_and_count(counts: Counts, method: Fit) -> Extraction:
+def _fit_and_count(counts: Counts, method: Fit) -> Extraction:
     whole = WholeSample(counts, method)
     fitter, n = whole.fitter, whole.layout.n_yields
     filled = np.flatnonzero(whole.variances.any(axis=(1, 2)))
@@ -124,13 +172,8 @@ def fit_and_count(counts: Counts, method: Fit) -> Extraction:
 
     labels = [[f"{axis.name} {label}" for label in bin_labels(axis)] for axis in counts.axes]
     indices = list(np.ndindex(*map(len, counts.axes)))
-    places = [
-        (
-            ", ".join(own[i] for own, i in zip(labels, indices[row], strict=True)) or "all",
-            indices[row],
-        )
-        for row in filled
-    ]
+    titles = [", ".join(own) or "all" for own in product(*labels)]
+    places = [(titles[row], indices[row]) for row in filled]
     fits = diagnose(bins, expected, total, whole.units, whole.axis_label, places)
 
     def in_all_bins(part: Array, keep: Array = good) -> Array:

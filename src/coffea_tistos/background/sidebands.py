@@ -1,21 +1,64 @@
 """Sideband subtraction, which is exact for a linear background, and a test of that assumption."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
+from typing import Annotated, Literal, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
+from coffea_tistos.background.method import Background, Needs
 from coffea_tistos.background.yields import Extraction, Yields, flatten
-from coffea_tistos.config.axes import edge_positions
-from coffea_tistos.config.methods import Sidebands, span_of
+from coffea_tistos.counts.binning import edge_positions
+from coffea_tistos.counts.counts import Counts
 from coffea_tistos.errors import InputError
-from coffea_tistos.fill.counts import Counts
-from coffea_tistos.stats import Array
+from coffea_tistos.settings.base import REQUIRED, Span, SpanLike, Takes, Window, listed, replacing
+from coffea_tistos.stats import Array, effective_size
 
 SIGNIFICANT = 3.0
 MIN_EVIDENCE = 25
+Windows = Takes[Sequence[SpanLike] | SpanLike, Annotated[tuple[Span, ...], Field(min_length=1)]]
 
 
-def subtract_sidebands(counts: Counts, method: Sidebands) -> Extraction:
+class Sidebands(Background):
+    """Subtract from the `signal` window of `variable` what the `sidebands` predict in it.
+
+    >>> Sidebands("B_M", signal=(5230, 5330), sidebands=[(5150, 5215), (5345, 5410)])
+    """
+
+    variable: str = Field(default=REQUIRED, kw_only=False)
+    signal: Window = REQUIRED
+    sidebands: Windows = REQUIRED
+    method: Literal["sideband"] = "sideband"
+    replace = replacing(lambda: Sidebands)
+
+    @classmethod
+    def respell(cls, content: object) -> object:
+        if isinstance(content, Mapping) and any(map(np.isscalar, listed(content.get("sidebands")))):
+            return {**content, "sidebands": [content["sidebands"]]}
+        return content
+
+    @model_validator(mode="after")
+    def _apart(self) -> Self:
+        for first, second in pairwise(sorted(self.needs.windows)):
+            if first[1] > second[0]:
+                raise InputError(f"the windows {list(first)} and {list(second)} overlap")
+        return self
+
+    @property
+    def needs(self) -> Needs:
+        # Halving the sidebands shows whether the background curves.
+        halves = tuple(sum(band) / 2 for band in self.sidebands)
+        return Needs(self.variable, (self.signal, *self.sidebands), helpful_edges=halves)
+
+    def _extract(self, counts: Counts) -> Extraction:
+        return _subtract(counts, self)
+
+
+def _subtract(counts: Counts, method: Sidebands) -> Extraction:
     values, variances = flatten(counts)
     bands = np.array(method.sidebands)
     in_signal = np.zeros(values.shape[-1])
@@ -36,22 +79,18 @@ def subtract_sidebands(counts: Counts, method: Sidebands) -> Extraction:
             f"the signal window {list(method.signal)} of {method.variable} holds no data"
         )
     # A sideband that is empty beside a full one was cut away, and half the background stays in.
-    entries = [_entries(values, variances, edge_positions(counts.mass, band)) for band in bands]
+    insides = [np.s_[..., slice(*edge_positions(counts.mass, band))] for band in bands]
+    entries = [effective_size(abs(values[own].sum()), variances[own].sum()) for own in insides]
     if min(entries) == 0 and max(entries) >= MIN_EVIDENCE:
         excess = -np.ones_like(excess)
     signal = replace(weighted(in_signal - shares), bias=-excess * (values @ shares))
     span = np.zeros_like(in_signal)
-    span[slice(*edge_positions(counts.mass, span_of(method)))] = 1
+    span[slice(*edge_positions(counts.mass, method.needs.span))] = 1
     windows = {"all": span, "signal": in_signal, "sideband": used.astype(float)}
     return Extraction({"signal": signal}, windows={k: weighted(w) for k, w in windows.items()})
 
 
-def _entries(values: Array, variances: Array, window: Array) -> float:
-    total, variance = (part[..., slice(*window)].sum() for part in (values, variances))
-    return total**2 / variance if variance else 0
-
-
-def _prediction(windows: Array, signal: tuple[float, float], degree: int) -> Array:
+def _prediction(windows: Array, signal: Span, degree: int) -> Array:
     """Weights that turn the windows' contents into a fitted polynomial's integral over `signal`."""
     powers = np.arange(1, min(degree + 1, len(windows)) + 1)
 
@@ -88,9 +127,7 @@ def _relative_excess(
     return np.nan_to_num(excess[:-1], posinf=0, neginf=0)
 
 
-def _exponential_excess(
-    values: Array, pieces: Array, shares: Array, signal: tuple[float, float]
-) -> Array:
+def _exponential_excess(values: Array, pieces: Array, shares: Array, signal: Span) -> Array:
     """The excess for the exponential that has the same mean mass in the sidebands."""
     scaled, window = ((np.array(x) - np.mean(signal)) / np.ptp(pieces) for x in (pieces, signal))
     slopes = np.linspace(-20, 20, 800)[:, None]  # an even number of them leaves out zero

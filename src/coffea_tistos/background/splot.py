@@ -1,14 +1,14 @@
 """sPlot (Pivk and Le Diberder, arXiv:physics/0402083) on histograms, and a test of its premise."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
-from coffea_tistos.background.fitting import WholeSample, status_of
+from coffea_tistos.background.fitting import Fit, WholeSample, status_of
 from coffea_tistos.background.yields import Extraction, SWeights
-from coffea_tistos.config.methods import Fit
-from coffea_tistos.fill.counts import Counts
+from coffea_tistos.counts.counts import Counts
+from coffea_tistos.settings import replacing
 from coffea_tistos.stats import Array
 from coffea_tistos.stats.status import Status, raise_to
 
@@ -16,7 +16,20 @@ SLICES = 4
 CLEAR_FAILURE = 1e-5
 
 
-def splot(counts: Counts, method: Fit) -> Extraction:
+class SPlot(Fit):
+    """Fit the mass once, and weight every bin with its sWeights. `FitAndCount` has the keywords.
+
+    >>> SPlot("model.yaml")
+    """
+
+    method: Literal["sweights"] = "sweights"
+    replace = replacing(lambda: SPlot)
+
+    def _extract(self, counts: Counts) -> Extraction:
+        return _splot(counts, self)
+
+
+def _splot(counts: Counts, method: Fit) -> Extraction:
     whole = WholeSample(counts, method)
     layout, likelihood, minima = whole.layout, whole.stage.likelihood, whole.stage.minima
     n_bins, n = len(whole.observed), layout.n_yields
@@ -71,7 +84,7 @@ class _Binned:
     is_extended = True
     integrate = sample = space = None
 
-    def pdf(self, _: Any) -> Array:
+    def pdf(self, _: object) -> Array:
         return self.values
 
     ext_pdf = pdf

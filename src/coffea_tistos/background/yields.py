@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from coffea_tistos.counts.counts import Counts
+from coffea_tistos.counts.layers import TALLIES
 from coffea_tistos.errors import unknown
-from coffea_tistos.fill.counts import Counts
+from coffea_tistos.fit.results import FitResult
 from coffea_tistos.stats import Array
-
-if TYPE_CHECKING:
-    from coffea_tistos.fit.diagnostics import FitResult
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Yields:
     Attributes
     ----------
     tallies
-        As in `Counts`, along the last axis.
+        Those layers of `Counts`, along the last axis.
     bias
         What the method is expected to get wrong.
     status
@@ -48,7 +46,7 @@ class Yields:
             variance[..., None] * np.eye(n_cells),
             np.zeros((n_bins, n_cells, 0)),
             np.zeros((0, 0)),
-            counts.tallies.reshape(3, n_cells, n_bins).T,
+            np.reshape([counts.layer(layer) for layer in TALLIES], (3, n_cells, n_bins)).T,
             np.zeros_like(value),
             np.zeros(n_bins, int),
         )
@@ -112,7 +110,7 @@ class Extraction:
     """The yields of each component, the signal first, and the fits behind them."""
 
     yields: dict[str, Yields]
-    fits: list["FitResult"] = field(default_factory=list)
+    fits: list[FitResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     sweights: SWeights | None = None
     windows: dict[str, Yields] = field(default_factory=dict)  # before the subtraction
@@ -120,8 +118,7 @@ class Extraction:
 
 def flatten(counts: Counts) -> tuple[Array, Array]:
     """Values and variances as bins x cells x mass bins."""
-    shape = len(counts.cells), prod(map(len, counts.axes)), len(counts.mass) if counts.mass else 1
-    values, variances = (
-        part.reshape(shape).swapaxes(0, 1) for part in (counts.values, counts.variances)
+    shape = len(counts.cells), prod(map(len, counts.axes)), -1
+    return counts.values.reshape(shape).swapaxes(0, 1), counts.variances.reshape(shape).swapaxes(
+        0, 1
     )
-    return values, variances

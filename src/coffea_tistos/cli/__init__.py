@@ -6,20 +6,21 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from coffea_tistos.cli.parser import build_parser
+from coffea_tistos.cli.parser import build_parser, with_flags
 from coffea_tistos.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status: 0, or 2 for bad input."""
+    command = ""
     try:
-        options = build_parser().parse_args(arguments)
+        command = (options := build_parser().parse_args(arguments)).command
         module, function = options.action.split(":")
         getattr(import_module(f"coffea_tistos.cli.{module}"), function)(options)
     except BrokenPipeError:  # as from `| head`; the outputs are written before anything is printed
         return 0
     except (InputError, OSError) as error:
-        print(f"tistos: error: {error}", file=sys.stderr)
+        print(f"tistos: error: {with_flags(str(error), command)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("tistos: interrupted", file=sys.stderr)

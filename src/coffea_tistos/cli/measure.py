@@ -2,24 +2,29 @@
 
 import math
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from coffea_tistos.background import METHODS, Count, Sidebands
+from coffea_tistos.background.method import Background
+from coffea_tistos.cli.parser import with_flags
 from coffea_tistos.cli.running import execution_of, given, while_zfit_loads
-from coffea_tistos.config.axes import load_binning
-from coffea_tistos.config.dataset import as_datasets
-from coffea_tistos.config.definition import Estimation
-from coffea_tistos.config.methods import METHODS, Count, Fit, Method, Sidebands
-from coffea_tistos.config.model import Model
-from coffea_tistos.config.trigger import PassFail, TisTos
+from coffea_tistos.counts.counts import Counts, load_counts, save_counts
+from coffea_tistos.efficiency.options import Inference
 from coffea_tistos.errors import InputError
-from coffea_tistos.estimation import estimate
-from coffea_tistos.files import check_writable
-from coffea_tistos.fill.counts import Counts, load_counts, save_counts
-from coffea_tistos.fill.reading import plan_jobs
+from coffea_tistos.files import PathLike, check_writable
+from coffea_tistos.inputs.filesets import as_datasets, paths_of
 from coffea_tistos.measurement import Measurement
-from coffea_tistos.result import Result, check_destination
+from coffea_tistos.output.results import check_destination
+from coffea_tistos.pipeline import estimate
+from coffea_tistos.processor.job import plan_jobs
+from coffea_tistos.result import Result
+from coffea_tistos.settings.axes import Axis, load_binning
+from coffea_tistos.settings.model import Model
+from coffea_tistos.settings.quantity import Derived
+from coffea_tistos.settings.trigger import PassFail, TisTos
 
+Checkpoints = list[PathLike | None]
 _FILLING_FLAGS = (
     "path tree friend_path friend_tree binning particle tis tos tos_particle trig no_trig passes "
     "cut given weight sweight event_id one_per_event bdt absent_lines_did_not_fire"
@@ -36,10 +41,10 @@ def measure(options: Namespace) -> None:
         unfiltered=options.unfiltered,
         min_entries=options.min_entries and math.ceil(options.min_entries),
     )
-    Estimation(**settings)
-    counts_only = options.output.endswith(".npz")
-    stores = [path for path in (options.save_counts, counts_only and options.output) if path]
-    checkpoints: list[Any] = []
+    Inference(**settings)
+    options.counts_only = options.output.endswith(".npz")
+    stores = [*filter(None, (options.save_counts, options.counts_only and options.output))]
+    checkpoints: Checkpoints = []
     if options.counts:
         for flag in _FILLING_FLAGS.split():
             if getattr(options, flag):
@@ -51,18 +56,19 @@ def measure(options: Namespace) -> None:
         counts, checkpoints = _read(options, _measurement(options, method, bool(stores)))
     for path in stores:
         save_counts(path, counts)
-    summary: Any = "\n".join(f"{name} {part}".strip() for name, part in counts.items())
-    if not counts_only:
-        summary = estimate(counts, method, **settings)
-        summary.save(options.output)
-    if options.report:
-        summary.report(options.report, style=options.style)
-    for checkpoint in checkpoints:
+    summary = "\n".join(f"{name} {part}".strip() for name, part in counts.items())
+    if not options.counts_only:
+        result = estimate(counts, method, **settings)
+        result.save(options.output)
+        if options.report:
+            result.report(options.report, style=options.style)
+        summary = with_flags(str(result), options.command)
+    for checkpoint in filter(None, checkpoints):
         Path(checkpoint).unlink(missing_ok=True)
     print(f"{summary}\n\nWrote {options.output}")
 
 
-def _method(options: Namespace, name: str) -> Method:
+def _method(options: Namespace, name: str) -> Background:
     if name == "count":
         return Count()
     if name == "sideband":
@@ -78,7 +84,7 @@ def _method(options: Namespace, name: str) -> Method:
         minimiser=options.minimiser,
         attempts=options.max_attempts,
     )
-    return METHODS[name](Model.load(options.fit_description), **settings)
+    return METHODS[name].parse({"model": Model.load(options.fit_description), **settings})
 
 
 def _trigger(options: Namespace) -> TisTos | PassFail:
@@ -99,7 +105,7 @@ def _trigger(options: Namespace) -> TisTos | PassFail:
     )
 
 
-def _measurement(options: Namespace, method: Method, keeps_counts: bool) -> Measurement:
+def _measurement(options: Namespace, method: Background, keeps_counts: bool) -> Measurement:
     if not options.path or not options.binning:
         raise InputError("--path and --binning must be given, or --counts")
     others = {"sideband": options.sideband, "fit-count": options.fit_description}
@@ -120,7 +126,7 @@ def _measurement(options: Namespace, method: Method, keeps_counts: bool) -> Meas
     )
 
 
-def _classifier(assignment: str) -> tuple[str, Any]:
+def _classifier(assignment: str) -> tuple[str, Derived]:
     from coffea_tistos.selection.classifier import Classifier
 
     name, _, path = assignment.partition("=")
@@ -129,18 +135,14 @@ def _classifier(assignment: str) -> tuple[str, Any]:
     return name, Classifier.load(path)
 
 
-def _check_outputs(options: Namespace, axes: tuple[Any, ...], data: list[str]) -> None:
-    if not options.output.endswith(".npz"):
+def _check_outputs(options: Namespace, axes: tuple[Axis, ...], data: list[str]) -> None:
+    if not options.counts_only:
         check_destination(options.output, axes)
     elif options.report:
         raise InputError("--report needs a result; write the counts with --save-counts")
     settings = options.binning, options.sideband, options.fit_description, options.reference
-    inputs = [
-        *data,
-        *options.path,
-        *filter(None, settings),
-        *(b.partition("=")[2] for b in options.bdt),
-    ]
+    models = [assignment.partition("=")[2] for assignment in options.bdt]
+    inputs = [*data, *options.path, *filter(None, settings), *models]
     outputs = list(filter(None, (options.output, options.save_counts, options.report)))
     if len({Path(path).resolve() for path in outputs}) < len(outputs):
         raise InputError("--output, --save-counts and --report must be different files")
@@ -148,24 +150,20 @@ def _check_outputs(options: Namespace, axes: tuple[Any, ...], data: list[str]) -
         check_writable(path, inputs)
 
 
-def _read(options: Namespace, measurement: Measurement) -> tuple[dict[str, Counts], list[Any]]:
+def _read(options: Namespace, measurement: Measurement) -> tuple[dict[str, Counts], Checkpoints]:
     """The counts of each dataset, and the checkpoints that may have been written."""
-    datasets = as_datasets(
-        options.path,
-        tree=options.tree,
-        friends=options.friend_path,
-        friend_tree=options.friend_tree,
-    )
-    sources = [s for d in datasets.values() for s in (*d.sources(), *d.friend_sources())]
-    _check_outputs(options, measurement.axes, [source.path for source in sources])
+    friends = {"friends": options.friend_path, "friend_tree": options.friend_tree}
+    datasets = as_datasets(options.path, tree=options.tree, **friends)
+    _check_outputs(options, measurement.axes, paths_of(*datasets.values()))
     with execution_of(options) as execution:
-        execution = execution.replace(checkpoint=f"{options.output}.checkpoint")
-        estimates = not options.output.endswith(".npz")
-        jobs = plan_jobs({"": measurement}, datasets, execution, whole=estimates)
+        execution = replace(execution, checkpoint=f"{options.output}.checkpoint")
+        jobs = plan_jobs(
+            {"": measurement.recipe}, datasets, execution, whole=not options.counts_only
+        )
 
         def work() -> dict[str, Counts]:
             return {name: job.run()[""] for name, job in jobs.items()}
 
-        fits = isinstance(measurement.background, Fit) and estimates
+        fits = measurement.background.fits and not options.counts_only
         counts = while_zfit_loads(work, execution) if fits else work()
     return counts, [job.execution.checkpoint for job in jobs.values()]

@@ -13,6 +13,21 @@ METHODS = {
     "sweights": "efficiencies from one mass fit and sPlot",
 }
 STYLES = ("LHCb", "CMS", "ATLAS", "ALICE", "plain")
+_FLAGS = {
+    "absent_lines_did_not_fire=True": "--absent-lines-did-not-fire",
+    "one_per_event=True": "--one-per-event",
+    "unfiltered=True": "--unfiltered",
+    "trig=False": "--no-trig",
+    "`min_entries`": "--min-entries",
+    "`given`": "--given",
+}
+
+
+def with_flags(message: str, command: str) -> str:
+    """Messages name Python's arguments, as a study's keys do. The other commands have flags."""
+    for argument, flag in _FLAGS.items() if command != "run" else ():
+        message = message.replace(argument, flag)
+    return message
 
 
 class Parser(argparse.ArgumentParser):
@@ -31,7 +46,9 @@ class Parser(argparse.ArgumentParser):
         return super().parse_known_args(args, namespace)
 
 
-def many(group: Any, flag: str, metavar: str, text: str, **options: Any) -> None:
+def many(
+    group: argparse._ActionsContainer, flag: str, metavar: str, text: str, **options: Any
+) -> None:
     """A flag with several values. Given twice, it keeps both."""
     group.add_argument(
         flag, nargs="+", action="extend", default=[], metavar=metavar, help=text, **options
@@ -42,7 +59,7 @@ def build_parser() -> Parser:
     parser = Parser(prog="tistos", description="Trigger and selection efficiencies from data.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, action: str, text: str) -> Any:
+    def command(name: str, action: str, text: str) -> Parser:
         own = commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
         own.set_defaults(action=action, command=name)
         return own
@@ -59,14 +76,10 @@ def build_parser() -> Parser:
     merge.add_argument("counts", nargs="+", metavar="COUNTS.npz")
     merge.add_argument("--output", required=True, metavar="SUM.npz")
 
-    inspect = command(
-        "inspect", "studies:inspect", "list a file's trees and lines, and start a study"
-    )
+    inspect = command("inspect", "studies:inspect", "list a file's lines, and start a study")
     inspect.add_argument("file", metavar="FILE[:TREE]")
     inspect.add_argument("--tree")
-    inspect.add_argument(
-        "--output", metavar="STUDY.yaml", help="by default study.yaml, if it is new"
-    )
+    inspect.add_argument("--output", metavar="STUDY.yaml", help="by default a new study.yaml")
 
     run = command("run", "studies:run", "run a study, from the files to the report")
     run.add_argument("study", metavar="STUDY.yaml")
@@ -79,18 +92,14 @@ def build_parser() -> Parser:
     apply.add_argument("result", metavar="RESULT.json")
     many(apply, "--path", "FILE", "the sample", required=True)
     apply.add_argument("--tree")
-    apply.add_argument(
-        "--efficiency", metavar="KIND", help="tos, tis, trig or pass; by default the first"
-    )
+    apply.add_argument("--efficiency", metavar="KIND", help="tos (default), tis, trig or pass")
     many(apply, "--variables", "EXPRESSION", "the map's variables in this sample, if they differ")
     many(apply, "--cut", "EXPRESSION", "the candidates to average over")
     many(apply, "--weight", "EXPRESSION", "their weights in the average")
     apply.add_argument("--clamp", action="store_true", help="outside the map, use the nearest bin")
     apply.add_argument("--output", metavar="FRIEND.root", help="a friend tree of the efficiencies")
 
-    separation = command(
-        "separation", "selections:separation", "rank variables by separation power"
-    )
+    separation = command("separation", "selections:separation", "rank variables by separation")
     _sample_flags(separation, required=True)
     separation.add_argument("--fraction", type=float, default=0.5, help="of signal (default 0.5)")
     separation.add_argument("--output", metavar="RANKING.json")
@@ -113,7 +122,7 @@ def build_parser() -> Parser:
     return parser
 
 
-def _sample_flags(parser: Any, *, required: bool) -> None:
+def _sample_flags(parser: Parser, *, required: bool) -> None:
     for name in ("signal", "background"):
         many(parser, f"--{name}", "FILE:TREE", f"the {name} sample", required=required)
         many(parser, f"--{name}-cut", "EXPRESSION", f"cuts on the {name}")
@@ -121,16 +130,16 @@ def _sample_flags(parser: Any, *, required: bool) -> None:
     many(parser, "--variables", "EXPRESSION", "the inputs", required=required)
 
 
-def _execution_flags(parser: Any) -> None:
+def _execution_flags(parser: Parser) -> None:
     group = parser.add_argument_group("running")
-    group.add_argument(
-        "--threads", type=int, metavar="N", help="by default one for each core, up to 8"
-    )
-    group.add_argument("--scheduler", metavar="ADDRESS", help="run on this dask scheduler")
+    group.add_argument("--threads", type=int, metavar="N", help="by default one a core, up to 8")
+    where = group.add_mutually_exclusive_group()
+    where.add_argument("--processes", type=int, metavar="N", help="for a machine with many cores")
+    where.add_argument("--scheduler", metavar="ADDRESS", help="run on this dask scheduler")
     group.add_argument("--skip-bad-files", action="store_true", help="leave out unreadable files")
 
 
-def _measurement_flags(parser: Any) -> None:
+def _measurement_flags(parser: Parser) -> None:
     data = parser.add_argument_group("data")
     many(data, "--path", "FILE", "files, globs, FILE:TREE, a .txt list, or a coffea fileset")
     data.add_argument("--tree", help="needed only where a file has several")
@@ -147,9 +156,7 @@ def _measurement_flags(parser: Any) -> None:
     trig = what.add_mutually_exclusive_group()
     many(trig, "--trig", "LINE", "by default the TOS lines")
     trig.add_argument("--no-trig", action="store_true", help="leave the Trig efficiency out")
-    what.add_argument(
-        "--absent-lines-did-not-fire", action="store_true", help="let files lack a line"
-    )
+    what.add_argument("--absent-lines-did-not-fire", action="store_true", help="in some files")
     what.add_argument("--pass", dest="passes", metavar="EXPRESSION", help="tag and probe")
     many(what, "--cut", "EXPRESSION", "conditions that candidates must meet")
     many(what, "--given", "EXPRESSION", "conditions on earlier trigger levels")
@@ -174,9 +181,7 @@ def _measurement_flags(parser: Any) -> None:
     how.add_argument("--unfiltered", action="store_true", help="no trigger filtered the sample")
 
     out = parser.add_argument_group("output")
-    out.add_argument(
-        "--output", required=True, metavar="FILE", help=".json, .root, or .npz for counts"
-    )
+    out.add_argument("--output", required=True, metavar="FILE", help=".json, .root or counts' .npz")
     out.add_argument("--save-counts", metavar="COUNTS.npz", help="keep the counts too")
     out.add_argument("--report", metavar="REPORT.html", help="plots, every fit, and the settings")
     out.add_argument("--style", choices=STYLES, default="LHCb", help="of the report's figures")

@@ -7,12 +7,14 @@ import sys
 import threading
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from coffea_tistos.errors import InputError
-from coffea_tistos.fill.reading import Execution
 from coffea_tistos.fit import load_zfit
+from coffea_tistos.processor.execution import Execution, is_watched, start_workers
+from coffea_tistos.processor.threads import Threads
 
 T = TypeVar("T")
 
@@ -24,25 +26,38 @@ def given(**options: Any) -> dict[str, Any]:
 
 @contextmanager
 def execution_of(options: Namespace) -> Iterator[Execution]:
-    settings = Execution(
-        threads=options.threads or None, skip_bad_files=options.skip_bad_files, progress=True
-    )
-    if not options.scheduler:
-        yield settings
-        return
-    from distributed import Client
+    executor = client = None
+    with ExitStack() as stack:
+        if options.processes is not None:
+            from coffea.processor import FuturesExecutor
 
-    try:
-        client = Client(options.scheduler, timeout=15)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach the scheduler {options.scheduler}: {error}") from None
-    with client:
-        yield settings.replace(client=client)
+            if options.processes < 1:
+                raise InputError(f"--processes must be 1 or more, but got {options.processes}")
+            executor = FuturesExecutor(
+                workers=options.processes, status=is_watched(True), compression=None
+            )
+        if options.scheduler:
+            from distributed import Client
+
+            try:
+                client = stack.enter_context(Client(options.scheduler, timeout=15))
+            except (OSError, ValueError) as error:
+                raise InputError(
+                    f"cannot reach the scheduler {options.scheduler}: {error}"
+                ) from None
+        workers = stack.enter_context(
+            start_workers(options.threads or None, executor, client, True)
+        )
+        yield Execution(workers, progress=True, skip_bad_files=options.skip_bad_files)
 
 
 def while_zfit_loads(work: Callable[[], T], execution: Execution) -> T:
     """Do the work in a second process, because importing zfit holds Python's lock for seconds."""
-    if sys.platform != "linux" or "zfit" in sys.modules or execution.client is not None:
+    if (
+        sys.platform != "linux"
+        or "zfit" in sys.modules
+        or not isinstance(execution.workers, Threads)
+    ):
         return work()
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
@@ -61,7 +76,7 @@ def while_zfit_loads(work: Callable[[], T], execution: Execution) -> T:
     return outcome
 
 
-def _serve(work: Callable[[], Any], sender: Any) -> None:
+def _serve(work: Callable[[], object], sender: Connection) -> None:
     def end_with_parent() -> None:
         parent.join()
         os._exit(1)

@@ -1,19 +1,19 @@
 """`tistos separation|train|score`."""
 
 from argparse import Namespace
-from typing import Any
 
 from coffea_tistos.cli.running import given
-from coffea_tistos.config.dataset import Dataset
 from coffea_tistos.errors import InputError
 from coffea_tistos.files import check_writable, write_json
+from coffea_tistos.inputs.filesets import paths_of
 from coffea_tistos.selection.classifier import Classifier
-from coffea_tistos.selection.inputs import rank_variables
 from coffea_tistos.selection.training import Training
-from coffea_tistos.tables import text_table
+from coffea_tistos.selection.variables import rank_variables
+from coffea_tistos.settings import AsDict, Dataset
+from coffea_tistos.tables import Table
 
 
-def _sample(options: Namespace, role: str) -> dict[str, Any] | None:
+def _sample(options: Namespace, role: str) -> AsDict | None:
     files, cuts, weights = (getattr(options, role + flag) for flag in ("", "_cut", "_weight"))
     if not files and (cuts or weights):
         raise InputError(f"cuts and weights of the {role} need --{role}")
@@ -22,15 +22,14 @@ def _sample(options: Namespace, role: str) -> dict[str, Any] | None:
 
 def separation(options: Namespace) -> None:
     if options.output:
-        sources = Dataset([*options.signal, *options.background]).sources()
-        check_writable(options.output, [source.path for source in sources])
+        check_writable(options.output, paths_of(Dataset([*options.signal, *options.background])))
     signal, background = (_sample(options, role) for role in ("signal", "background"))
     powers = rank_variables(signal, background, options.variables, fraction=options.fraction)
     if options.output:
         header = {"format": 1, "kind": "a ranking", "fraction": options.fraction}
         write_json(options.output, header | {"separation_power": powers})
     rows = [[name, f"{power:.4f}"] for name, power in powers.items()]
-    print(text_table(["variable", "separation power"], rows, limit=None))
+    print(Table(["variable", "separation power"], rows, limit=None))
 
 
 def train(options: Namespace) -> None:

@@ -6,13 +6,13 @@ from argparse import Namespace
 from pathlib import Path
 
 from coffea_tistos.cli.running import execution_of, while_zfit_loads
-from coffea_tistos.config.dataset import Dataset, is_remote
-from coffea_tistos.config.methods import Fit
 from coffea_tistos.errors import InputError
 from coffea_tistos.files import write_text
+from coffea_tistos.inputs.filesets import is_remote, sources_of
+from coffea_tistos.settings import Dataset
 from coffea_tistos.study import inspection
 from coffea_tistos.study.report import attention
-from coffea_tistos.study.running import Study
+from coffea_tistos.study.study import Study
 
 MAX_REMARKS = 12
 
@@ -21,7 +21,7 @@ def inspect(options: Namespace) -> None:
     path = Path(options.output or "study.yaml")
     if options.output and path.exists():
         raise InputError(f"{path} exists already")
-    source = Dataset(options.file, tree=options.tree).sources()[0]
+    source = sources_of(Dataset(options.file, tree=options.tree))[0][0]
     if not is_remote(source.path):
         source = source._replace(path=os.path.abspath(source.path))  # noqa: PTH100, keeps links
     description, study = inspection.inspect(source)
@@ -40,7 +40,7 @@ def run(options: Namespace) -> None:
     output = options.output or Path(f"{Path(options.study).with_suffix('')}-results")
     with execution_of(options) as execution:
         plan = study.plan(output, execution)
-        fits = any(isinstance(d.background, Fit) for d in plan.definitions.values())
+        fits = any(measurement.background.fits for measurement in plan.measurements.values())
         counts = while_zfit_loads(plan.run, execution) if fits else plan.run()
     outcome = study.finish(plan, counts, output)
     remarks = attention(outcome)

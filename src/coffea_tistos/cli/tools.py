@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 
+from coffea_tistos.counts.counts import Counts, load_counts, save_counts
 from coffea_tistos.errors import InputError, prefixed
 from coffea_tistos.files import check_writable
-from coffea_tistos.fill.counts import Counts, load_counts, save_counts
 
 
 def demo(options: Namespace) -> None:
@@ -33,14 +33,14 @@ def merge(options: Namespace) -> None:
 
 
 def apply(options: Namespace) -> None:
-    from coffea_tistos.maps import apply_map
+    from coffea_tistos.maps.applying import apply_map
     from coffea_tistos.result import Result
 
     result = Result.load(options.result)
     if options.output:
         check_writable(options.output, [options.result])
     applied = apply_map(
-        result[options.efficiency or next(iter(result.efficiencies))],
+        result[options.efficiency or next(iter(result))],
         options.path,
         tree=options.tree,
         variables=options.variables,

@@ -1,1 +1,1 @@
-"""From `Yields` to efficiencies, and from those to systematics and scale factors."""
+"""From `Yields` to efficiencies, with checks of the sample."""

@@ -2,26 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from coffea_tistos import plots
-from coffea_tistos.background import remove_background
-from coffea_tistos.config.axes import is_category
-from coffea_tistos.config.definition import Estimation
-from coffea_tistos.config.methods import Count
-from coffea_tistos.efficiency.estimates import TITLES, Estimate
-from coffea_tistos.efficiency.grouping import Grouping, categories_of, kinds_of
+from coffea_tistos.background import Count
+from coffea_tistos.counts.cells import Cell
+from coffea_tistos.counts.counts import Counts
+from coffea_tistos.efficiency.estimate import Estimate
+from coffea_tistos.efficiency.grouping import Grouping, categories_of
+from coffea_tistos.efficiency.options import Inference
 from coffea_tistos.efficiency.sample import Limits
 from coffea_tistos.errors import InputError
-from coffea_tistos.fill.counts import Counts
+from coffea_tistos.settings import is_category
 from coffea_tistos.stats import Array
-from coffea_tistos.tables import html_table, text_table
+from coffea_tistos.tables import TITLES, Table, Tabular, interval
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, repr=False)
-class Closure:
+class Closure(Tabular):
     """
     Attributes
     ----------
@@ -38,41 +41,35 @@ class Closure:
     def bias(self, kind: str) -> Array:
         return np.array([row[kind].value for row in self.totals.values()]) - self.true_total[kind]
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The bias of each total against the number of bins."""
-        ax = ax or plots.new_figure().subplots()
-        ax.axhline(0, color="0.6", lw=1)
-        for kind in self.true_total:
-            errors = [row[kind].error for row in self.totals.values()]
-            ax.errorbar(list(self.totals), self.bias(kind), errors, marker="o", label=TITLES[kind])
-        ax.set(xscale="log", xlabel="Number of bins", ylabel="TISTOS minus true efficiency")
-        ax.legend()
-        return ax
+        errors = {
+            k: np.array([row[k].error for row in self.totals.values()]) for k in self.true_total
+        }
+        biases = {TITLES[kind]: (self.bias(kind), error) for kind, error in errors.items()}
+        return plots.draw_closure(ax, list(self.totals), biases)
 
-    def _table(self) -> tuple[list[str], list[list[str]]]:
-        rows = [[str(n), *(part.cell() for part in row.values())] for n, row in self.totals.items()]
+    def table(self) -> Table:
+        rows = [[str(n), *map(interval, row.values())] for n, row in self.totals.items()]
         true = ["true", *(f"{value:.4f}" for value in self.true_total.values())]
-        return ["bins", *(TITLES[kind] for kind in self.true_total)], [*rows, true]
-
-    def __repr__(self) -> str:
-        return text_table(*self._table())
-
-    def _repr_html_(self) -> str:
-        return html_table(*self._table())
+        return Table(["bins", *(TITLES[kind] for kind in self.true_total)], [*rows, true])
 
 
 def closure(counts: Counts) -> Closure:
-    """Compare TISTOS with the truth, merging the bins of truth-matched counts step by step."""
-    if "none" not in counts.cells:
+    """Compare TISTOS with the truth, merging the bins of truth-matched counts step by step.
+
+    >>> closure(measurement.replace(cuts="isSignal").read("simulation.root")).plot()
+    """
+    if Cell.NONE not in counts.cells:
         raise InputError(
             "closure needs simulation that keeps candidates that are neither TIS nor TOS"
         )
-    cells = counts.values.sum(axis=-1) if counts.mass else counts.values
-    passed = {kind: cells[counts.holds(kind)].sum(axis=0) for kind in kinds_of(counts)}
+    cells = counts.values.sum(axis=-1) if counts.recipe.mass else counts.values
+    passed = {kind: cells[counts.holds(kind)].sum(axis=0) for kind in counts.recipe.trigger.kinds}
     totals = {}
     for merged in _coarser(counts):
-        yields = remove_background(merged, Count()).yields["signal"].combine(categories_of(merged))
-        found = Grouping(yields, merged.axes, list(passed), Limits(), Estimation()).efficiencies()
+        yields = Count().extract(merged).yields["signal"].combine(categories_of(merged))
+        found = Grouping(yields, merged.axes, list(passed), Limits(), Inference()).efficiencies()
         totals[len(yields.value)] = {kind: part.total for kind, part in found.items()}
     with np.errstate(invalid="ignore"):
         return Closure(

@@ -1,34 +1,41 @@
 """Every efficiency of one component: in each bin, in each projection and in total."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from itertools import combinations
 from math import prod
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from coffea_tistos.background.yields import Yields
-from coffea_tistos.config.axes import is_category
-from coffea_tistos.config.definition import Estimation
+from coffea_tistos.counts.counts import Counts
 from coffea_tistos.efficiency import pooling
-from coffea_tistos.efficiency.estimates import Efficiency, Estimate
-from coffea_tistos.efficiency.estimator import estimate_ratio, log_selected_gradient, sum_by
+from coffea_tistos.efficiency.estimate import Efficiency, Estimate
+from coffea_tistos.efficiency.options import Inference
 from coffea_tistos.efficiency.pooling import TIS, TISTOS, TOS, TRIG
 from coffea_tistos.efficiency.sample import Limits
-from coffea_tistos.fill.counts import Counts
+from coffea_tistos.efficiency.tistos import log_selected_gradient, ratio_in_groups, sum_by
+from coffea_tistos.settings import Axis, is_category
 from coffea_tistos.stats import Array
 from coffea_tistos.stats.status import Status, is_defined, names_of, raise_to
 
 
-def kinds_of(counts: Counts) -> list[str]:
-    trigger = counts.definition["trigger"]
-    return [kind for kind in ("pass", "tos", "tis", "trig") if kind in trigger]
+class Sum(TypedDict):
+    value: Array
+    variance: Array
+
+
+class Signal(Sum):
+    """The candidates of one category in each bin, and in the bins of each axis."""
+
+    projections: dict[str, Sum]
 
 
 def categories_of(counts: Counts) -> Array:
     """The matrix from cells to TIS only, TOS only, TISTOS and Trig."""
     tis, tos, trig = (counts.holds(flag) for flag in ("tis", "tos", "trig"))
-    if "pass" in kinds_of(counts):
+    if "pass" in counts.recipe.trigger.kinds:
         tis, tos = np.ones_like(tis), counts.holds("pass")
     return np.array([tis & ~tos, tos & ~tis, tis & tos, trig], float)
 
@@ -39,10 +46,10 @@ class Grouping:
     def __init__(
         self,
         yields: Yields,
-        axes: tuple[Any, ...],
+        axes: tuple[Axis, ...],
         kinds: Sequence[str],
         limits: Limits,
-        options: Estimation,
+        options: Inference,
     ) -> None:
         self.yields = yields
         self.axes, self.kinds, self.limits, self.options = axes, kinds, limits, options
@@ -53,7 +60,7 @@ class Grouping:
         self.dead = np.zeros(len(self.bin), bool)
         if not self.probes:
             self.dead = pooling.below_threshold(self.yields, self.positions)
-        self._blocks: dict[Hashable, Array] = {}
+        self._blocks: dict[bytes, Array] = {}
 
     @cached_property
     def path(self) -> Array:
@@ -61,27 +68,30 @@ class Grouping:
         return (np.arange(0, len(self.bin), len(order))[:, None] + order).ravel()
 
     def efficiencies(self) -> dict[str, Efficiency]:
-        everything = np.zeros_like(self.bin)
-        found = {}
-        for kind in self.kinds:
-            separate = self.bin if self.probes else np.arange(len(self.bin))
-            bins = self._estimate(kind, self.axes, self.bin, separate)
-            total = self._pooled(kind, (), everything, ())
-            found[kind] = Efficiency(
-                **vars(bins),
-                projections={
-                    axis.name: self._pooled(kind, (axis,), position, axis.name)
-                    if len(self.axes) > 1
-                    else bins
-                    for axis, position in zip(self.axes, self.positions, strict=True)
-                },
-                total=total,
-                measurable_total=self._pooled(kind, (), self.dead.astype(int), ("measurable",))
-                if self.dead.any() and not self.dead.all()
-                else total,
-                ratio_of_sums=self._estimate(kind, (), everything, everything),
-            )
-        return found
+        return {kind: self._efficiency(kind) for kind in self.kinds}
+
+    def _efficiency(self, kind: str) -> Efficiency:
+        everything, separate = np.zeros_like(self.bin), np.arange(len(self.bin))
+        bins = self._estimate(kind, self.axes, self.bin, self.bin if self.probes else separate)
+        total = self._grouped(kind, (), everything)
+        by_name = {axis.name: axis for axis in self.axes}
+        positions = dict(zip(by_name, self.positions, strict=True))
+
+        def onto(*names: str) -> Estimate:
+            axes = tuple(by_name[name] for name in names)
+            groups = np.ravel_multi_index([positions[name] for name in names], [*map(len, axes)])
+            return self._grouped(kind, axes, groups) if len(axes) < len(self.axes) else bins
+
+        partly_dead = self.dead.any() and not self.dead.all()
+        return Efficiency(
+            **vars(bins),
+            projections={name: onto(name) for name in positions},
+            planes={pair: onto(*pair) for pair in combinations(positions, 2) if len(positions) > 2},
+            total=total,
+            measurable_total=self._grouped(kind, (), 1 * self.dead) if partly_dead else total,
+            ratio_of_sums=self._estimate(kind, (), everything, everything),
+            _grouped=partial(self._grouped, kind),
+        )
 
     def binning_bias(self, total: Estimate) -> float:
         """What the correlation of TIS and TOS within the bins still adds to a total.
@@ -92,28 +102,24 @@ class Grouping:
         for axis, position in zip(self.axes, self.positions, strict=True):
             merged = merged * len(axis) + (position if is_category(axis) else position // 2)
         blocks, groups = np.unique(merged, return_inverse=True)[1], np.zeros_like(self.bin)
-        coarser = estimate_ratio(total.name, self.yields, blocks, groups, self.dead, self.options)
+        coarser = ratio_in_groups(total.name, self.yields, blocks, groups, self.dead, self.options)
         return float(coarser.value[0] - total.unclipped) / 3
 
-    def _pool(self, groups: Array, key: Hashable) -> Array:
-        if key not in self._blocks and not self.probes:
+    def _pool(self, groups: Array) -> Array:
+        if (key := groups.tobytes()) not in self._blocks and not self.probes:
             slices = self.dataset * (groups.max() + 1) + groups
             self._blocks[key] = pooling.pool(self.yields, self.path, slices)
         return self._blocks.get(key, groups)
 
-    def _pooled(self, kind: str, axes: tuple[Any, ...], groups: Array, key: Hashable) -> Estimate:
-        return self._estimate(kind, axes, groups, self._pool(groups, key), pooled=True)
+    def _grouped(self, kind: str, axes: tuple[Axis, ...], groups: Array) -> Estimate:
+        """`groups` has the bin of `axes` for each of ours, for one dataset or for all."""
+        groups = np.resize(groups, len(self.bin))
+        return self._estimate(kind, axes, groups, self._pool(groups), pooled=True)
 
     def _estimate(
-        self,
-        kind: str,
-        axes: tuple[Any, ...],
-        groups: Array,
-        blocks: Array,
-        *,
-        pooled: bool = False,
+        self, kind: str, axes: tuple[Axis, ...], groups: Array, blocks: Array, pooled: bool = False
     ) -> Estimate:
-        ratio = estimate_ratio(kind, self.yields, blocks, groups, self.dead, self.options)
+        ratio = ratio_in_groups(kind, self.yields, blocks, groups, self.dead, self.options)
         entries = self.yields.tallies[:, :3, 0].sum(axis=1)
         status = raise_to(ratio.status, self.limits.per_bin.get(kind, Status.OK))
         several = np.bincount(groups, entries > 0) > 1
@@ -149,7 +155,7 @@ class Grouping:
             details=details,
         )
 
-    def counts(self, windows: Mapping[str, Yields]) -> dict[str, dict[str, Any]]:
+    def counts(self, windows: Mapping[str, Yields]) -> dict[str, Signal]:
         """The signal in each category, and the contents of mass `windows`, with variances."""
         only_tis, only_tos = TIS - TISTOS, TOS - TISTOS
         categories = {"pass": TISTOS, "fail": only_tis}
@@ -168,31 +174,32 @@ class Grouping:
         counts = {}
         for name, (yields, category) in wanted.items():
             per_bin = self._count(yields, category, self.bin, np.arange(len(self.bin)))
-            counts[name] = {key: part.reshape(self.shape) for key, part in per_bin.items()}
-            counts[name]["projections"] = {
-                axis.name: self._count(yields, category, position, self._pool(position, axis.name))
-                for axis, position in zip(self.axes, self.positions, strict=True)
-            }
+            counts[name] = Signal(
+                value=per_bin["value"].reshape(self.shape),
+                variance=per_bin["variance"].reshape(self.shape),
+                projections={
+                    axis.name: self._count(yields, category, position, self._pool(position))
+                    for axis, position in zip(self.axes, self.positions, strict=True)
+                },
+            )
         return counts
 
     @np.errstate(all="ignore")
-    def _count(
-        self, yields: Yields, category: Array | None, groups: Array, blocks: Array
-    ) -> dict[str, Any]:
+    def _count(self, yields: Yields, category: Array | None, groups: Array, blocks: Array) -> Sum:
         """Sums of a category over groups of bins. None stands for N_sel."""
         gradient = np.broadcast_to(category if category is not None else 0, yields.value.shape)
         if category is None:
             pooled = sum_by(blocks, yields.value, blocks.max() + 1)[blocks]
             tis, tos, tistos = (pooled @ c for c in (TIS, TOS, TISTOS))
-            known = (np.minimum(np.minimum(tis, tos), tistos) > 0) & self.limits.allow("trig")
+            allowed = is_defined(np.array(self.limits.per_bin.get("trig", Status.OK).rank))
+            known = (np.minimum(np.minimum(tis, tos), tistos) > 0) & allowed
             selected = np.where(known, tis * tos / tistos, np.nan)
             gradient = selected[:, None] * log_selected_gradient(pooled)
         # Both are homogeneous in the yields, so the gradient also gives the value.
         gradient = np.where(is_defined(yields.status)[:, None], gradient, np.nan)
         own = np.einsum("bi,bij,bj->b", gradient, yields.covariance, gradient)
-        factors = sum_by(
-            groups, np.einsum("bi,bir->br", gradient, yields.factors), groups.max() + 1
-        )
+        factors = np.einsum("bi,bir->br", gradient, yields.factors)
+        factors = sum_by(groups, factors, groups.max() + 1)
         shared = ((factors @ yields.coupling) * factors).sum(axis=1)
         value = np.bincount(groups, (gradient * yields.value).sum(axis=1))
         return {"value": value, "variance": np.bincount(groups, own) + shared}

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from coffea_tistos.background.yields import Yields
-from coffea_tistos.stats import Array
+from coffea_tistos.stats import Array, effective_size
 from coffea_tistos.stats.intervals import generalised_wilson
 
 # The categories, as sums of the estimator's columns: TIS only, TOS only, TISTOS and Trig.
@@ -14,6 +14,7 @@ TIS, TOS, TISTOS, TRIG = np.array([[1, 0, 1, 0], [0, 1, 1, 0], [0, 0, 1, 0], [0,
 BLOCK_TISTOS = 12
 MIN_TISTOS = 3
 THREE_SIGMA = 0.9973
+_MARGIN = 1 + 1e-9  # keeps a count that is exactly at a threshold above it when weights are scaled
 
 
 def variance_of(yields: Yields, category: Array) -> Array:
@@ -55,7 +56,8 @@ def pool(yields: Yields, path: Array, slices: Array) -> Array:
     """
     columns = [x for c in (TOS, TISTOS) for x in (yields.value @ c, variance_of(yields, c))]
     tos, var_tos, tistos, var_tistos = (column.sum() for column in columns)
-    needed = BLOCK_TISTOS * _effective(tos, var_tos) / max(_effective(tistos, var_tistos), 1e-9)
+    tos_per_tistos = effective_size(tos, var_tos) / max(effective_size(tistos, var_tistos), 1e-9)
+    needed = BLOCK_TISTOS * float(tos_per_tistos)
     rows = np.column_stack([*columns, yields.value @ TIS]).tolist()
     path = path[np.argsort(slices[path], kind="stable")]
     blocks, block = np.zeros(len(rows), int), -1
@@ -64,18 +66,16 @@ def pool(yields: Yields, path: Array, slices: Array) -> Array:
         for i in members.tolist():
             waiting.append(i)
             sums = [total + value for total, value in zip(sums, rows[i], strict=True)]
-            enough = _effective(*sums[:2]) >= needed or _effective(*sums[2:4]) >= 4 * BLOCK_TISTOS
-            if enough and _effective(*sums[2:4]) >= MIN_TISTOS and min(sums[0], sums[4]) > 0:
+            n_tistos = _MARGIN * effective_size(sums[2], sums[3])
+            enough = (
+                _MARGIN * effective_size(sums[0], sums[1]) >= needed or n_tistos >= 4 * BLOCK_TISTOS
+            )
+            if enough and n_tistos >= MIN_TISTOS and min(sums[0], sums[4]) > 0:
                 block += 1
                 blocks[waiting], sums, waiting = block, [0.0] * 5, []
         block = max(block, first)
         blocks[waiting] = block
     return blocks
-
-
-def _effective(total: float, variance: float) -> float:
-    # The margin keeps a count that is exactly at a threshold above it when weights are scaled.
-    return total**2 / variance * (1 + 1e-9) if total > 0 and variance > 0 else 0.0
 
 
 def below_threshold(yields: Yields, positions: Array) -> Array:

@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from coffea_tistos.config.trigger import matches
-from coffea_tistos.fill.counts import Counts
-from coffea_tistos.fill.ledger import DUPLICATES, UNDEFINED
+from coffea_tistos.counts.counts import Counts
+from coffea_tistos.counts.flow import Loss
+from coffea_tistos.settings.lines import matches
+from coffea_tistos.settings.trigger import Filter, TisTos
 from coffea_tistos.stats.status import Status
 
 # With this many TISTOS candidates, a cell that stays empty is taken for a filter, not for chance.
 MIN_EVIDENCE = 10
 # A filter on a level's decision lets through a few candidates that are neither TIS nor TOS.
 NEITHER_SHARE = 0.02
+_SHARED_TIS = (
+    "They share their TIS decision, so the errors may be too small; one_per_event=True keeps one."
+)
 
 
 @dataclass
@@ -26,22 +30,25 @@ class Limits:
             for kind in kinds.split():
                 table[kind] = max(table.get(kind, Status.OK), status, key=lambda s: s.rank)
 
-    def allow(self, kind: str) -> bool:
-        return self.per_bin.get(kind, Status.OK).rank < Status.NO_TISTOS.rank
-
 
 def check_sample(counts: Counts, limits: Limits, *, unfiltered: bool) -> None:
     limits.notes += _bookkeeping(counts)
-    if "pass" in counts.definition["trigger"]:
+    if not isinstance(trigger := counts.recipe.trigger, TisTos):
         return
-    entries = counts.tallies[0].reshape(len(counts.cells), -1).sum(axis=1)
+    limits.notes += [
+        f"No file has the line {pattern}, so it counts as not fired."
+        for role, lines in counts.ledger.lines.items()
+        for pattern in trigger.patterns(role)
+        if not any(matches(pattern, line) for line in lines)
+    ]
+    entries = counts.entries.reshape(len(counts.cells), -1).sum(axis=1)
     tistos = entries @ counts.holds("tis", "tos")
     if tistos == 0:
         limits.impose("tos tis trig", Status.NOT_MEASURABLE)
         limits.notes.append("Not measurable: no candidate is both TIS and TOS for these lines.")
     if unfiltered or tistos < MIN_EVIDENCE:
         return
-    evident = [label.split(":", 1) for label, n in counts.ledger.exceptions.items() if n == 0]
+    evident = [possible for possible, n in counts.ledger.exceptions.items() if n == 0]
     for tag, probe in (("tis", "tos"), ("tos", "tis")):
         causes = [f"fired {what}" for spoiled, what in evident if spoiled == tag]
         if entries @ ~counts.holds(probe) == 0:
@@ -52,44 +59,24 @@ def check_sample(counts: Counts, limits: Limits, *, unfiltered: bool) -> None:
             limits.notes.append(
                 f"Every candidate {causes[0]}, so the sample was filtered, and {tag.upper()} "
                 f"candidates that are not {probe.upper()} are missing. If no filter was applied, "
-                "say so with --unfiltered."
+                "say so with unfiltered=True."
             )
-    for label, exceptions in counts.ledger.exceptions.items():
-        spoiled, level = label.split(":", 1)
-        declared = counts.definition["given"] or ["given", level] in evident
+    for (spoiled, level), exceptions in counts.ledger.exceptions.items():
+        declared = counts.recipe.given or Filter("given", level) in evident
         if spoiled == "upstream" and exceptions <= NEITHER_SHARE * entries.sum() and not declared:
             limits.impose("tos tis trig", Status.UPSTREAM_FILTER)
             limits.notes.append(
                 f"The candidates are TIS or TOS at {level}, which ties TIS to TOS at this level. "
-                f"Require TOS at {level} with --given."
+                f"Require TOS at {level} with `given`."
             )
 
 
 def _bookkeeping(counts: Counts) -> list[str]:
     ledger = counts.ledger
     notes = [f"Skipped {path}: {reason}." for path, reason in ledger.skipped.items()]
-    notes += [
-        f"Left out {n:,} candidates with {reason}."
-        for reason, n in ledger.flow.items()
-        if n and reason.startswith(UNDEFINED)
-    ]
-    for role, lines in ledger.lines.items():
-        absent = (
-            p for p in counts.definition["trigger"][role] if not any(matches(p, x) for x in lines)
-        )
-        notes += [
-            f"No file has the line {pattern}, so it counts as not fired." for pattern in absent
-        ]
+    for name, n in ledger.flow.lost_to(Loss.UNDEFINED).items():
+        notes += [f"Left out {n:,} candidates with {Loss.UNDEFINED} {name}."] * (n > 0)
     if ledger.candidates > ledger.events:
-        kept = (
-            "One of each was kept."
-            if DUPLICATES in ledger.flow
-            else (
-                "They share their TIS decision, so the errors may be too small; "
-                "--one-per-event keeps one."
-            )
-        )
-        notes.append(
-            f"Events have {ledger.candidates / ledger.events:.3f} candidates on average. {kept}"
-        )
+        notes.append(f"Events have {ledger.candidates / ledger.events:.3f} candidates on average. ")
+        notes[-1] += "One of each was kept." if counts.recipe.one_per_event else _SHARED_TIS
     return notes

@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import zfit
 
-from coffea_tistos.config.model import Model, OwnPdf
 from coffea_tistos.errors import InputError
 from coffea_tistos.fit.shapes import build_components, floating_parameters, width_parameters
+from coffea_tistos.settings.model import Model, OwnPdf, Pdf
 from coffea_tistos.stats import Array
 
 MIN_POINTS = 200
@@ -22,7 +21,7 @@ MIN_POINTS = 200
 class BinnedShape:
     """One component. Called with rows of its parameters, it gives the share of each mass bin."""
 
-    def __init__(self, pdf: Any, edges: Array) -> None:
+    def __init__(self, pdf: Pdf, edges: Array) -> None:
         parameters = floating_parameters(pdf)
         self.names = [parameter.label for parameter in parameters]
         nodes, weights = np.polynomial.legendre.leggauss(max(2, -(-MIN_POINTS // (len(edges) - 1))))
@@ -31,11 +30,11 @@ class BinnedShape:
         # The sum over the bins normalises it, but the terms of a sum need their own integrals.
         norm = None if isinstance(pdf, zfit.pdf.BaseFunctor) else False
 
-        def density(row: Any) -> Any:
+        def density(row: tf.Tensor) -> tf.Tensor:
             with _reading_from(row, parameters):
                 return pdf.pdf(points, norm=norm)
 
-        def densities(rows: Any) -> Any:
+        def densities(rows: tf.Tensor) -> tf.Tensor:
             if parameters:
                 return tf.vectorized_map(density, rows, warn=False)
             return tf.tile(density(rows)[None], [tf.shape(rows)[0], 1])
@@ -53,7 +52,7 @@ class BinnedShape:
 
 
 @contextmanager
-def _reading_from(row: Any, parameters: Sequence[Any]) -> Iterator[None]:
+def _reading_from(row: tf.Tensor, parameters: Sequence[zfit.Parameter]) -> Iterator[None]:
     """While a PDF is traced, its parameters read from a tensor, which TensorFlow can vectorise.
 
     The parameters keep their own values, so a user's model is left as it was.

@@ -1,13 +1,14 @@
 """Minimising many likelihoods at once by Fisher scoring, and one at a time with zfit's Minuit."""
 
 import warnings
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from coffea_tistos.config.methods import Fit
 from coffea_tistos.fit.likelihood import Expansion, Likelihood, solve
+from coffea_tistos.fit.options import FitOptions
 from coffea_tistos.stats import Array
 
 TOLERANCE = 5e-4  # on the distance to the minimum: 0.03 sigma
@@ -25,7 +26,9 @@ class Minima(NamedTuple):
     inverse: Array
 
 
-def minimise(likelihood: Likelihood, start: Array, observed: Array, method: Fit | None) -> Minima:
+def minimise(
+    likelihood: Likelihood, start: Array, observed: Array, method: FitOptions | None
+) -> Minima:
     """Without a `method`, scoring alone is tried."""
     batches = [
         _minimise_batch(likelihood, start[i : i + BATCH], observed[i : i + BATCH], method)
@@ -35,7 +38,7 @@ def minimise(likelihood: Likelihood, start: Array, observed: Array, method: Fit 
 
 
 def _minimise_batch(
-    likelihood: Likelihood, start: Array, observed: Array, method: Fit | None
+    likelihood: Likelihood, start: Array, observed: Array, method: FitOptions | None
 ) -> Minima:
     vectors = start.copy()
     at = likelihood.expand(vectors, observed)
@@ -54,7 +57,7 @@ def _minimise_batch(
             found, valid = _minuit(likelihood, begin, errors, observed[i])
             there = likelihood.expand(found[None], observed[i : i + 1])
             if there.value[0] <= at.value[i] + 10 * TOLERANCE:
-                _keep(vectors, at, [i], found[None], there)
+                _keep(vectors, at, np.array([i]), found[None], there)
                 converged[i] = valid or _has_converged(likelihood, found[None], there)[0]
             if converged[i]:
                 break
@@ -78,7 +81,7 @@ def _has_converged(likelihood: Likelihood, vectors: Array, at: Expansion) -> Arr
     return np.isfinite(at.value) & (distance < TOLERANCE)
 
 
-def _keep(vectors: Array, at: Expansion, rows: Any, better: Array, there: Expansion) -> None:
+def _keep(vectors: Array, at: Expansion, rows: Array, better: Array, there: Expansion) -> None:
     for old, new in zip((vectors, *at), (better, *there), strict=True):
         old[rows] = new
 
@@ -117,7 +120,7 @@ def _minuit(
     start = np.clip(start, low, high)
     free = low < high
 
-    def place(pulls: Any) -> Array:
+    def place(pulls: Sequence[float]) -> Array:
         vector = start.copy()
         vector[free] += errors[free] * np.asarray(pulls, float)
         return np.clip(vector, low, high)
@@ -126,10 +129,10 @@ def _minuit(
     def expand(*pulls: float) -> Expansion:
         return likelihood.expand(place(pulls)[None], observed[None])
 
-    def value(pulls: Any) -> float:
+    def value(pulls: Sequence[float]) -> float:
         return min(float(expand(*map(float, pulls)).value[0]), 1e30)
 
-    def gradient(pulls: Any) -> Array:
+    def gradient(pulls: Sequence[float]) -> Array:
         return (expand(*map(float, pulls)).gradient[0] * errors)[free]
 
     bounds = ((limit[free] - start[free]) / errors[free] for limit in (low, high))

@@ -1,21 +1,20 @@
 """zfit PDFs from a model's description, in RooFit's conventions."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import zfit
 import zfit_physics
 
-from coffea_tistos.config.model import Model, Shape, Template
 from coffea_tistos.errors import InputError
+from coffea_tistos.settings.model import Model, Pdf, Shape, Template
 
 # What zfit's PDFs call the parameters that scale a peak's width.
 _WIDTHS = {"sigma", "sigmal", "sigmar", "lambd"}
 
 
-def build_components(model: Model) -> dict[str, Any]:
+def build_components(model: Model) -> dict[str, Pdf]:
     """A zfit PDF for each component. Floating parameters carry the model's names as labels."""
     space = zfit.Space("mass", limits=model.range)
     parameters = {
@@ -33,7 +32,7 @@ def build_components(model: Model) -> dict[str, Any]:
     return components
 
 
-def build(shape: Shape, parameters: Mapping[str, Any], obs: Any) -> Any:
+def build(shape: Shape, parameters: Mapping[str, zfit.Parameter], obs: zfit.Space) -> Pdf:
     p = [parameters[name] for name in shape.parameters]
     match shape.function, len(p):
         case "Gaussian", _:
@@ -71,7 +70,9 @@ def build(shape: Shape, parameters: Mapping[str, Any], obs: Any) -> Any:
     return zfit.pdf.Uniform(*(float(np.ravel(limit)[0]) for limit in obs.v1.limits), obs=obs)
 
 
-def _derived(function: Callable[[Any], Any], parameter: Any) -> Any:
+def _derived(
+    function: Callable[[tf.Tensor], tf.Tensor], parameter: zfit.Parameter
+) -> zfit.Parameter:
     name = f"{parameter.name}_derived"
     return zfit.ComposedParameter(name, lambda of: function(of), params={"of": parameter})
 
@@ -79,13 +80,15 @@ def _derived(function: Callable[[Any], Any], parameter: Any) -> Any:
 class _TemplatePdf(zfit.pdf.BasePDF):
     """A histogram, as it is, or shifted and smeared with a Gaussian."""
 
-    def __init__(self, template: Template, parameters: list[Any], obs: Any) -> None:
+    def __init__(
+        self, template: Template, parameters: list[zfit.Parameter], obs: zfit.Space
+    ) -> None:
         super().__init__(obs=obs, params=dict(zip(("shift", "sigma"), parameters, strict=False)))
         self.edges = np.array(template.edges)
         heights = np.clip(template.values, 0, None) / np.diff(self.edges)
         self.steps = np.diff(heights, prepend=0, append=0)
 
-    def _unnormalized_pdf(self, x: Any) -> Any:
+    def _unnormalized_pdf(self, x: zfit.Data) -> tf.Tensor:
         distance = zfit.z.unstack_x(x)[:, None] - self.edges
         if self.params:
             pull = (distance - self.params["shift"]) / self.params["sigma"]
@@ -95,11 +98,11 @@ class _TemplatePdf(zfit.pdf.BasePDF):
         return tf.maximum(tf.linalg.matvec(passed, self.steps), 0)
 
 
-def floating_parameters(pdf: Any) -> list[Any]:
+def floating_parameters(pdf: Pdf) -> list[zfit.Parameter]:
     return list(pdf.get_params(floating=True, is_yield=False))
 
 
-def width_parameters(pdf: Any) -> Iterator[Any]:
+def width_parameters(pdf: Pdf) -> Iterator[zfit.Parameter]:
     """The floating parameters that set the resolution of a peak."""
     for part in getattr(pdf, "pdfs", ()):
         yield from width_parameters(part)

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from coffea_tistos.config.methods import Fit
+from coffea_tistos.counts.cells import Cell
 from coffea_tistos.errors import InputError, unknown
 from coffea_tistos.fit import load_zfit
 from coffea_tistos.fit.layout import WIDTH_RATIO, Layout
 from coffea_tistos.fit.likelihood import Likelihood, solve
 from coffea_tistos.fit.minimise import BATCH, Minima, minimise
+from coffea_tistos.fit.options import FitOptions
 from coffea_tistos.stats import Array
 
 TIE_CANDIDATES = 10
@@ -41,12 +42,10 @@ class Stage:
         likelihood, layout = self.likelihood, self.likelihood.layout
         curves, covariances = [], []
         for i in range(0, len(self.observed), BATCH):
-            vectors, inverse = (
-                self.minima.vectors[i : i + BATCH],
-                self.minima.inverse[i : i + BATCH],
-            )
+            batch = slice(i, i + BATCH)
+            vectors, inverse = self.minima.vectors[batch], self.minima.inverse[batch]
             expected, jacobian = map(np.nan_to_num, likelihood.predict(vectors))
-            weights = self.variances[i : i + BATCH] / np.maximum(expected, likelihood.floor) ** 2
+            weights = self.variances[batch] / np.maximum(expected, likelihood.floor) ** 2
             covariances.append(inverse @ likelihood.gather(jacobian, weights) @ inverse)
             shares = jacobian[:, :, : len(layout.components)]
             curves.append((shares * layout.yields(vectors)[..., None]).astype(np.float32))
@@ -54,13 +53,13 @@ class Stage:
 
 
 class Fitter:
-    def __init__(self, method: Fit, edges: Array, cells: Sequence[str]) -> None:
+    def __init__(self, method: FitOptions, edges: Array, cells: Sequence[Cell]) -> None:
         load_zfit()
         from coffea_tistos.fit.density import bin_model
 
         self.method = method
         model = bin_model(method.model, edges)
-        fired = [bool({"tos", "pass"} & set(cell.split("+"))) for cell in cells]
+        fired = [cell.fired for cell in cells]
         self.merged, self.layout = Layout(model, ["all"], [True]), Layout(model, cells, fired)
         for name in (*method.fix, *method.constrain):
             if name not in (*self.layout.origins, WIDTH_RATIO):

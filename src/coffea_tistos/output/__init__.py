@@ -1,1 +1,1 @@
-"""Other programs' formats: ROOT files and correctionlib."""
+"""Results as text, JSON and ROOT files, and friend trees."""

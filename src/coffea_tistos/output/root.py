@@ -2,24 +2,25 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import hist
 import numpy as np
 import uproot
 
-from coffea_tistos.config.axes import is_category, to_axis
 from coffea_tistos.errors import InputError
 from coffea_tistos.files import PathLike, atomic, check_format, plain
-from coffea_tistos.fill.tables import open_root
+from coffea_tistos.inputs.trees import open_root
+from coffea_tistos.settings import AsDict, Axis, is_category, to_axis
+from coffea_tistos.stats import Array
 
 WHOLE_RESULT = "result_json"
 OPEN_END = 1e30  # ROOT's axes cannot be infinite
 
 
-def write_root(path: PathLike, stored: Mapping[str, Any]) -> None:
-    """`stored` is `Result.to_dict()`. The file holds all of it, so that it loads again."""
+def write_root(path: PathLike, stored: AsDict) -> None:
+    """The file also holds the whole stored result, so that it loads again."""
     with atomic(path) as scratch, uproot.recreate(scratch) as file:
         file.update(dict(_histograms(stored)))
         file[WHOLE_RESULT] = json.dumps(plain(stored))
@@ -32,15 +33,15 @@ def read_root(path: PathLike, kind: str, version: int) -> dict[str, Any]:
         return check_format(json.loads(str(file[WHOLE_RESULT])), kind, version, path)
 
 
-def _histograms(stored: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+def _histograms(stored: AsDict) -> Iterator[tuple[str, object]]:
     axes = [to_axis(axis) for axis in stored["axes"]]
     fitted = "model" in stored["record"]["settings"]["background"]
 
-    def key(folder: str, stem: str, own: Sequence[Any], component: str) -> str:
+    def key(folder: str, stem: str, own: Sequence[Axis], component: str) -> str:
         parts = [stem, *(axis.name for axis in own), *(["N", component] if fitted else [])]
         return f"{folder}/" + re.sub(r"[/;:\s]", "_", "_".join(parts))
 
-    def views(whole: Any, projections: Mapping[str, Any]) -> list[tuple[list[Any], Any]]:
+    def views(whole: AsDict, projections: AsDict) -> list[tuple[list[Axis], AsDict]]:
         return [([axis], projections[axis.name]) for axis in axes] + [(axes, whole)]
 
     for name, counts in stored["counts"].items():
@@ -54,7 +55,9 @@ def _histograms(stored: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
                 (key("efficiencies", f"{kind}_efficiency", own, component), own, part)
                 for own, part in views(efficiency["bins"], efficiency["projections"])
             ]
-            whole = [hist.axis.Variable(axis.edges[[0, -1]], name=axis.name) for axis in axes]
+            whole: list[Axis] = [
+                hist.axis.Variable(axis.edges[[0, -1]], name=axis.name) for axis in axes
+            ]
             total = key("efficiencies", f"{kind}_total_efficiency", axes, component)
             for name, own, part in (*parts, (total, whole, efficiency["total"])):
                 yield name, _histogram(own, part["value"], ((part["high"] - part["low"]) / 2) ** 2)
@@ -62,7 +65,7 @@ def _histograms(stored: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
                     yield f"{name}_{bound}", _histogram(own, part[bound], 0 * part[bound])
 
 
-def _histogram(axes: Sequence[Any], values: Any, variances: Any) -> Any:
+def _histogram(axes: Sequence[Axis], values: Array, variances: Array) -> object:
     finite = [
         hist.axis.StrCategory(list(map(str, axis)), name=axis.name, label=axis.label)
         if is_category(axis)
@@ -71,7 +74,7 @@ def _histogram(axes: Sequence[Any], values: Any, variances: Any) -> Any:
         )
         for axis in axes
     ]
-    histogram = hist.Hist(*finite or [hist.axis.Regular(1, 0, 1)], storage=hist.storage.Weight())
+    histogram = hist.Hist(*finite or [hist.axis.Variable([0, 1])], storage=hist.storage.Weight())
     view = histogram.view()
     view.value, view.variance = (np.reshape(part, view.shape) for part in (values, variances))
     return histogram

@@ -9,10 +9,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from coffea_tistos import plots
 from coffea_tistos.files import PathLike, atomic, plain, write_text
+from coffea_tistos.tables import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MAX_ROWS = 2000  # on the page; the files have all
 
@@ -27,11 +31,11 @@ class Page:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.attention: list[str] = []
-        self.blocks: list[dict[str, Any]] = []
+        self.blocks: list[dict[str, object]] = []
         self._chapter = ""
         self._names: Counter[str] = Counter()
 
-    def _add(self, kind: str, text: str = "", **content: Any) -> None:
+    def _add(self, kind: str, text: str = "", **content: object) -> None:
         self.blocks.append({"kind": kind, "text": text, "number": len(self.blocks), **content})
 
     def _file(self, subfolder: str, caption: str) -> Path:
@@ -50,7 +54,7 @@ class Page:
     def paragraph(self, text: str) -> None:
         self._add("paragraph", text)
 
-    def settings(self, content: Any) -> None:
+    def settings(self, content: object) -> None:
         text = json.dumps(plain(content), indent=2, ensure_ascii=False, default=str)
         self._add("code", re.sub(r"\[[^][{}\"]*\]", lambda found: " ".join(found[0].split()), text))
 
@@ -61,12 +65,12 @@ class Page:
         self._add("end")
 
     @contextmanager
-    def figure(self, caption: str, **options: Any) -> Iterator[Any]:
+    def figure(self, caption: str, **options: Any) -> Iterator["Figure"]:
         figure = plots.file_figure(**options)
         yield figure
         self.figures(caption, [(caption, figure)])
 
-    def figures(self, name: str, figures: Iterable[tuple[str, Any]]) -> None:
+    def figures(self, name: str, figures: Iterable[tuple[str, "Figure"]]) -> None:
         """Show each with its caption, and save them as the pages of one PDF."""
         from matplotlib.backends.backend_pdf import PdfPages
 
@@ -81,8 +85,8 @@ class Page:
                 pdf.savefig(figure)
                 self._add("figure", caption, png=base64.b64encode(png.getvalue()).decode())
 
-    def table(self, caption: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-        body = list(rows)
+    def table(self, caption: str, table: Table) -> None:
+        header, body = table.header, list(table.rows)
         more = f" (the first {MAX_ROWS:,} of {len(body):,} rows)" if len(body) > MAX_ROWS else ""
         self._add("table", caption + more, header=header, rows=body[:MAX_ROWS])
         path = self._file("tables", caption)
@@ -127,7 +131,3 @@ def to_latex(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     head, *body = (" & ".join(map(cell, row)) + r" \\" for row in (header, *rows))
     start = rf"\begin{{tabular}}{{{'l' * len(header)}}}"
     return "\n".join([start, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
-
-
-def number(value: Any, spec: str = ".4f") -> str:
-    return "undefined" if value is None or value != value else format(float(value), spec)

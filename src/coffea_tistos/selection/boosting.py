@@ -10,10 +10,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from coffea_tistos.errors import InputError, unknown
-from coffea_tistos.fill.executors import Threads
+from coffea_tistos.processor.threads import Threads
 from coffea_tistos.selection import metrics
 from coffea_tistos.selection.classifier import FoldModels, FoldRule, as_inputs
-from coffea_tistos.selection.samples import Table
+from coffea_tistos.selection.samples import Rows
 from coffea_tistos.selection.transforms import Transform, apply_transforms, fit_transforms
 from coffea_tistos.stats import Array
 from coffea_tistos.stats.hashing import hash_rows
@@ -28,15 +28,15 @@ CLASSES = {"signal": True, "background": False}
 class Labelled:
     """The candidates of one category, in an order that does not depend on that of the files."""
 
-    table: Table
+    table: Rows
     is_signal: Array
     rule: FoldRule
     folds: Array
     decides_stop: Array
 
     @classmethod
-    def of(cls, signal: Table, background: Table, rule: FoldRule) -> "Labelled":
-        table = Table.join([signal, background])
+    def of(cls, signal: Rows, background: Rows, rule: FoldRule) -> "Labelled":
+        table = Rows.join([signal, background])
         is_signal = np.arange(len(table)) < len(signal)
         keys = [table.values[key] for key in rule.keys]
         hashes, folds = rule.hashes(keys), rule.assign(keys)
@@ -54,11 +54,11 @@ class Labelled:
     def inputs(self, variables: Sequence[str]) -> Array:
         return as_inputs([self.table.values[name] for name in variables])
 
-    def classes(self) -> dict[str, Table]:
+    def classes(self) -> dict[str, Rows]:
         return {role: self.table[self.is_signal == label] for role, label in CLASSES.items()}
 
 
-def check_inputs(table: Table, variables: Sequence[str]) -> None:
+def check_inputs(table: Rows, variables: Sequence[str]) -> None:
     for name in variables:
         column = as_inputs([table.values[name]])
         if np.isnan(column).all():
@@ -141,17 +141,12 @@ def train(
     folds = list(executor.map(work, range(n_folds)))
 
     def overtraining(label: bool) -> float:
-        p_values = [
-            metrics.kolmogorov_smirnov(
-                *(
-                    (fold.scores[rows], positive[rows])
-                    for rows in (
-                        part & (data.is_signal == label) for part in (fold.seen, data.folds == i)
-                    )
-                )
+        p_values = []
+        for i, fold in enumerate(folds):
+            parts = (part & (data.is_signal == label) for part in (fold.seen, data.folds == i))
+            p_values.append(
+                metrics.kolmogorov_smirnov(*((fold.scores[r], positive[r]) for r in parts))
             )
-            for i, fold in enumerate(folds)
-        ]
         return min(1.0, n_folds * min(p_values))
 
     gains = [fold.booster.get_score(importance_type="total_gain") for fold in folds]

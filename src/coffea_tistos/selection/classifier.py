@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Annotated, Any
@@ -10,12 +11,15 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import PlainValidator
 
+from coffea_tistos.counts.columns import Columns
+from coffea_tistos.counts.selector import Selector
 from coffea_tistos.errors import InputError
 from coffea_tistos.files import PathLike, read_json, write_text
-from coffea_tistos.fill.columns import Columns
-from coffea_tistos.fill.scanning import as_source, scan
+from coffea_tistos.inputs.scanning import as_source, scan
 from coffea_tistos.output.friends import write_friend
 from coffea_tistos.selection.transforms import apply_transforms
+from coffea_tistos.settings import Events, Files, Takes
+from coffea_tistos.settings.base import anchored
 from coffea_tistos.stats import Array
 from coffea_tistos.stats.hashing import hash_rows
 
@@ -82,6 +86,8 @@ class FoldModels:
 class Classifier:
     """Scores from 0 to 1, each by the model of the candidate's category that has not seen it.
 
+    >>> Measurement(trigger=PassFail("bdt > 0.5"), define={"bdt": Classifier.load("model.json")})
+
     Put it in a measurement's `define`, and its name works in any expression. A candidate belongs to
     the first category whose cut it passes; without one its score is NaN.
     """
@@ -110,22 +116,23 @@ class Classifier:
             scores[rows] = models.score(inputs, folds)
         return scores
 
-    def score(self, source: Any, *, tree: str | None = None) -> Array:
+    def score(self, source: Files | Events, *, tree: str | None = None) -> Array:
         """For every entry of files, or of events in memory."""
-        chunks = [self.compute(columns) for columns in scan(as_source(source, tree), [self])]
-        return np.concatenate([np.empty(0, np.float32), *chunks])
+        return np.concatenate([np.empty(0, np.float32), *self._scores(as_source(source, tree))])
+
+    def _scores(self, source: Events) -> Iterator[Array]:
+        return map(self.compute, scan(source, Selector(reads=(self,))))
 
     def write_friend(
-        self, path: PathLike, source: Any, *, tree: str | None = None, name: str = "bdt"
+        self, path: PathLike, source: Files | Events, *, tree: str | None = None, name: str = "bdt"
     ) -> None:
         """Write the scores as the branch `name` of the tree "friend"."""
         source = as_source(source, tree)
-        write_friend(path, ({name: self.compute(c)} for c in scan(source, [self])), source)
+        write_friend(path, ({name: scores} for scores in self._scores(source)), source)
 
     def _to_json(self) -> str:
-        stored = {
-            n: m.__getstate__() | {"rule": asdict(m.rule)} for n, m in self.categories.items()
-        }
+        parts = self.categories.items()
+        stored = {name: own.__getstate__() | {"rule": asdict(own.rule)} for name, own in parts}
         return json.dumps({"format": FORMAT, "kind": "a classifier", "categories": stored})
 
     def save(self, path: PathLike) -> None:
@@ -141,12 +148,11 @@ class Classifier:
             raise InputError(f"the classifier in {path} is damaged: {error}") from None
 
 
-def _check_classifier(value: Any) -> Classifier:
-    if not isinstance(value, Classifier | str) and not hasattr(value, "__fspath__"):
+def _to_classifier(value: object) -> Classifier:
+    if not isinstance(value, Classifier | str | os.PathLike):
         raise InputError(f"expected the path of a model, but got {value!r:.60}")
-    return value if isinstance(value, Classifier) else Classifier.load(value)
+    return value if isinstance(value, Classifier) else Classifier.load(anchored(value))
 
 
-Classifiers = dict[
-    str, Annotated[Any, PlainValidator(_check_classifier, json_schema_input_type=str)]
-]
+_Checked = Annotated[Any, PlainValidator(_to_classifier, json_schema_input_type=str)]
+Classifiers = Takes[Mapping[str, Classifier | PathLike], dict[str, _Checked]]

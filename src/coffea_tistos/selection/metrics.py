@@ -1,11 +1,10 @@
 """Judging scores. Everything is weighted, and negative weights count as they are."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from coffea_tistos.stats import Array
+from coffea_tistos.stats import Array, effective_size
 
 
 @dataclass(frozen=True)
@@ -17,17 +16,17 @@ class Roc:
     def of(cls, scores: Array, is_signal: Array, weights: Array) -> "Roc":
         from sklearn.metrics import roc_curve
 
-        return cls(
-            *roc_curve(is_signal, scores, sample_weight=weights, drop_intermediate=False)[:2]
-        )
+        curve = roc_curve(is_signal, scores, sample_weight=weights, drop_intermediate=False)
+        return cls(*curve[:2])
 
     @property
     def auc(self) -> float:
         return float(np.trapezoid(self.signal, self.background))
 
-    def rejection(self, efficiency: Any) -> Any:
+    def rejection(self, efficiency: Array | float) -> Array:
         """One minus the background efficiency, at a signal efficiency."""
-        return 1 - np.interp(efficiency, np.maximum.accumulate(self.signal), self.background)
+        kept = np.interp(efficiency, np.maximum.accumulate(self.signal), self.background)
+        return 1 - np.asarray(kept)
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Performance:
         each = [Roc.of(scores[own], is_signal[own], weights[own]) for own in rows]
         return cls(Roc.of(scores, is_signal, weights), each)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, object]:
         aucs = [fold.auc for fold in self.folds]
         return {
             "auc": self.roc.auc,
@@ -51,10 +50,6 @@ class Performance:
         }
 
 
-def effective_size(weights: Array) -> float:
-    return float(weights.sum() ** 2 / (weights**2).sum())
-
-
 def kolmogorov_smirnov(first: tuple[Array, Array], second: tuple[Array, Array]) -> float:
     """The p-value of the two-sample test for (values, weights), at their effective sizes."""
     from scipy.special import kolmogorov
@@ -62,7 +57,7 @@ def kolmogorov_smirnov(first: tuple[Array, Array], second: tuple[Array, Array]) 
     _, position = np.unique(np.concatenate([first[0], second[0]]), return_inverse=True)
     steps = np.concatenate([first[1] / first[1].sum(), -second[1] / second[1].sum()])
     distance = np.abs(np.bincount(position, steps).cumsum()).max()
-    size = 1 / (1 / effective_size(first[1]) + 1 / effective_size(second[1]))
+    size = 1 / sum(1 / effective_size(w.sum(), w @ w) for _, w in (first, second))
     return float(kolmogorov(np.sqrt(size) * distance))
 
 

@@ -1,52 +1,61 @@
 """What a training found."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from coffea_tistos.efficiency.estimates import Efficiency, Estimate
-from coffea_tistos.files import slug, write_json
-from coffea_tistos.report.page import number
-from coffea_tistos.selection import inputs, working_points
-from coffea_tistos.selection.boosting import CLASSES, Labelled, Trained
+from coffea_tistos.efficiency.estimate import Efficiency, Estimate
+from coffea_tistos.selection import variables as choosing, working_points
+from coffea_tistos.selection.boosting import CLASSES, Labelled, NegativeWeights, Trained
 from coffea_tistos.selection.classifier import Classifier
 from coffea_tistos.selection.comparison import Agreement
 from coffea_tistos.selection.metrics import Performance
-from coffea_tistos.selection.samples import Table
-from coffea_tistos.selection.settings import TrainingSettings
-from coffea_tistos.tables import html_table, text_table
+from coffea_tistos.selection.samples import Rows
+from coffea_tistos.settings import Axis
+from coffea_tistos.tables import Table, Tabular, number
 
 FORMAT = 1
 SUSPICIOUS = 1e-3  # a p-value
+
+
+class Questions(NamedTuple):
+    """The settings of a `Training` that say how its models are judged."""
+
+    preselection: Sequence[str]
+    working_points: Sequence[float]
+    references: Mapping[str, str]
+    against: Sequence[Axis]
+    mass: str | None
+    negative_weights: NegativeWeights
 
 
 @dataclass(repr=False)
 class CategoryOutcome:
     """The `main` model of a category, those of its `sets`, the `pruned` inputs, and the `scans`."""
 
-    settings: TrainingSettings
+    asked: Questions
     data: Labelled
-    rejected: dict[str, Table]
+    rejected: dict[str, Rows]
     main: Trained
     sets: dict[str, Trained]
     pruned: list[str]
     scans: dict[str, dict[str, float]]
 
     @cached_property
-    def classes(self) -> dict[str, Table]:
+    def classes(self) -> dict[str, Rows]:
         return self.data.classes()
 
     @cached_property
     def separation(self) -> dict[str, float]:
-        return inputs.separations(*self.classes.values(), variables=self.main.models.variables)
+        return choosing.separations(*self.classes.values(), variables=self.main.models.variables)
 
     @cached_property
     def selections(self) -> dict[str, working_points.Selection]:
         scores = {role: self.main.scores[self.data.is_signal == x] for role, x in CLASSES.items()}
-        targets, references = self.settings.working_points, self.settings.references
+        targets, references = self.asked.working_points, self.asked.references
         return working_points.selections_of(self.classes, scores, targets, references)
 
     @cached_property
@@ -56,16 +65,15 @@ class CategoryOutcome:
         for name, selection in self.selections.items():
             for role, table in self.classes.items():
                 found[name][role] = working_points.efficiency(table, selection.passes[role]).total
-            for role, table in self.classes.items() if self.settings.preselection else ():
-                whole = working_points.with_preselection(
-                    table, selection.passes[role], self.rejected[role]
-                )
+            for role, table in self.classes.items() if self.asked.preselection else ():
+                passes = selection.passes[role]
+                whole = working_points.with_preselection(table, passes, self.rejected[role])
                 found[name][f"{role} with preselection"] = whole.total
         return found
 
     @cached_property
     def sculpting(self) -> dict[str, tuple[Efficiency, float]]:
-        mass, background = self.settings.mass, self.classes["background"]
+        mass, background = self.asked.mass, self.classes["background"]
         return {
             name: working_points.sculpting(background, selection.passes["background"], mass)
             for name, selection in self.selections.items()
@@ -74,7 +82,7 @@ class CategoryOutcome:
 
     def summary_of(self, trained: Trained) -> dict[str, Any]:
         variables = trained.models.variables
-        strongest = inputs.strongest_correlations(*self.classes.values(), variables=variables)
+        strongest = choosing.strongest_correlations(*self.classes.values(), variables=variables)
         return trained.summary() | {"largest_correlation": float(strongest.max())}
 
     def summary(self) -> dict[str, Any]:
@@ -103,14 +111,12 @@ class CategoryOutcome:
             if p < SUSPICIOUS
         ]
         notes += [
-            f"{name} sculpts {self.settings.mass} in the background (p = {p:.1g})."
+            f"{name} sculpts {self.asked.mass} in the background (p = {p:.1g})."
             for name, (_, p) in self.sculpting.items()
             if p < SUSPICIOUS
         ]
         if negative := int((self.data.table.weights < 0).sum()):
-            treatment = {"ignore": "left out", "absolute": "made positive"}[
-                self.settings.negative_weights
-            ]
+            treatment = "left out" if self.asked.negative_weights == "ignore" else "made positive"
             notes.append(f"{negative:,} negative weights were {treatment} in the training only.")
         if missing := int(np.isnan(self.data.inputs(self.main.models.variables)).any(axis=1).sum()):
             notes.append(f"{missing:,} candidates have a NaN or infinite input, taken as missing.")
@@ -118,10 +124,9 @@ class CategoryOutcome:
 
 
 @dataclass(repr=False)
-class TrainingOutcome:
-    settings: TrainingSettings
+class TrainingOutcome(Tabular):
     categories: dict[str, CategoryOutcome]
-    agreement: Agreement | None = None
+    agreement: Agreement = field(default_factory=Agreement)  # empty without a control sample
 
     @cached_property
     def classifier(self) -> Classifier:
@@ -141,33 +146,21 @@ class TrainingOutcome:
         overall = next(iter(self.categories.values())).main.performance
         if len(parts) > 1:
             overall = Performance.of(*map(np.concatenate, zip(*parts, strict=True)))
-        rescalings = self.agreement.rescalings if self.agreement else {}
         return {
             "format": FORMAT,
             "kind": "training metrics",
             **overall.summary(),
             "categories": {name: own.summary() for name, own in self.categories.items()},
-            "rescalings": {name: asdict(rescaling) for name, rescaling in rescalings.items()},
+            "rescalings": {name: asdict(own) for name, own in self.agreement.rescalings.items()},
             "notes": self.notes(),
         }
 
     def notes(self) -> list[str]:
-        named = len(self.categories) > 1
-        notes = [
-            f"{name}: " * named + x for name, own in self.categories.items() for x in own.notes()
-        ]
-        return notes + (self.agreement.notes if self.agreement else [])
+        named, parts = len(self.categories) > 1, self.categories.items()
+        notes = [f"{name}: " * named + note for name, own in parts for note in own.notes()]
+        return notes + self.agreement.notes
 
-    def save(self, folder: Path) -> None:
-        """metrics.json, model.json, and the models of single categories and of sets."""
-        self.classifier.save(folder / "model.json")
-        for name, own in self.categories.items() if len(self.categories) > 1 else ():
-            Classifier({name: own.main.models}).save(folder / "categories" / f"{slug(name)}.json")
-        for name in dict.fromkeys(name for own in self.categories.values() for name in own.sets):
-            self.classifier_of(name).save(folder / "sets" / f"{slug(name)}.json")
-        write_json(folder / "metrics.json", self.metrics)
-
-    def table(self) -> tuple[list[str], list[list[str]]]:
+    def table(self) -> Table:
         header = ["category", "set", "inputs", "AUC", "rejection at 90%"]
         header += ["overtraining p, signal", "background", "largest correlation"]
         rows = [
@@ -183,10 +176,4 @@ class TrainingOutcome:
             for category, main in self.metrics["categories"].items()
             for name, own in [("main", main), *main["sets"].items()]
         ]
-        return header, rows
-
-    def __repr__(self) -> str:
-        return "\n".join([text_table(*self.table(), limit=None), *(f"* {x}" for x in self.notes())])
-
-    def _repr_html_(self) -> str:
-        return html_table(*self.table())
+        return Table(header, rows, remarks=self.notes(), limit=None)

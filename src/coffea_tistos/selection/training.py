@@ -1,28 +1,45 @@
 """`Training`: from samples to validated k-fold BDTs."""
 
-from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
+from __future__ import annotations
 
-import numpy as np
+from collections.abc import Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
 
 from coffea_tistos.errors import InputError, prefixed
 from coffea_tistos.files import PathLike, check_writable
-from coffea_tistos.fill.binning import bin_number
-from coffea_tistos.selection import inputs
-from coffea_tistos.selection.boosting import CLASSES, Labelled, Trained, check_inputs, train
-from coffea_tistos.selection.classifier import FoldRule
-from coffea_tistos.selection.outcome import CategoryOutcome, TrainingOutcome
-from coffea_tistos.selection.report import write_training_report
-from coffea_tistos.selection.samples import Table, load
-from coffea_tistos.selection.settings import Category, TrainingSettings
-from coffea_tistos.stats import Array
+from coffea_tistos.selection import variables as choosing
+from coffea_tistos.selection.boosting import Labelled, NegativeWeights, check_inputs, train
+from coffea_tistos.selection.categories import Category, VariableSets, load_categories, reweighted
+from coffea_tistos.selection.classifier import Classifiers, FoldRule
+from coffea_tistos.selection.control import Control
+from coffea_tistos.selection.outcome import CategoryOutcome, Questions, TrainingOutcome
+from coffea_tistos.selection.report import save_training, write_training_report
+from coffea_tistos.selection.samples import Rows, Samples
+from coffea_tistos.selection.transforms import Transform
+from coffea_tistos.settings import (
+    AsDict,
+    Axes,
+    Definitions,
+    Many,
+    Settings,
+    Takes,
+    default,
+    replacing,
+)
+from coffea_tistos.settings.base import Style
 
 SCORE = "bdt"
+Fraction = Annotated[float, Field(gt=0, le=1)]
 
 
-class Training(TrainingSettings):
-    """A k-fold BDT training. `Training.load` reads these settings from a file.
+class Training(Settings):
+    """A k-fold BDT training.
+
+    >>> Training(signal="mc.root", background="data.root", variables=["B_PT", "B_ETA"]).run("bdt")
 
     Parameters
     ----------
@@ -61,146 +78,130 @@ class Training(TrainingSettings):
         XGBoost's parameters, and `trees` for their largest number.
     """
 
+    signal: Samples = default(())
+    background: Samples = default(())
+    variables: Many[str] = default(())
+    preselection: Many[str] = default(())
+    event_id: Many[str] = default(())
+    folds: int = Field(default=5, ge=2, le=100)
+    categories: Takes[Mapping[str, str | AsDict | object], dict[str, Category]] = default({})
+    variable_sets: VariableSets = default({})
+    transforms: Many[Transform] = default(())
+    negative_weights: NegativeWeights = "ignore"
+    reweight: Axes = default(())
+    max_correlation: Fraction | None = None
+    scans: Many[Literal["remove", "add"]] = default(())
+    working_points: Many[Fraction] = default((0.9,))
+    references: Mapping[str, str] = {}
+    against: Axes = default(())
+    mass: str | None = None
+    control: Takes[Control | AsDict | None, Control | None] = default(None)
+    define: Definitions = default({})
+    classifiers: Classifiers = default({})
+    xgboost: Mapping[str, int | float | str] = {}
+    threads: PositiveInt | None = None
+    title: str = "BDT training"
+    style: Style = "LHCb"
+    format: Literal[1] = 1
+    replace = replacing(lambda: Training)
+
+    @model_validator(mode="after")
+    def _no_repeats(self) -> Self:
+        for category in self._complete_categories().values():
+            for names in (category.variables, *category.variable_sets.values()):
+                if repeated := [name for name in names if names.count(name) > 1]:
+                    raise InputError(f"the input {repeated[0]} is listed twice")
+            if not all(category.variable_sets.values()):
+                raise InputError("a set of variables is empty")
+        return self
+
+    def _complete_categories(self) -> dict[str, Category]:
+        """Without `variables`, the main model takes those of all the sets."""
+        complete, shared = {}, ("variables", "variable_sets", "signal", "background")
+        for name, own in (self.categories or {"all": Category()}).items():
+            whole = own.replace(**{key: getattr(own, key) or getattr(self, key) for key in shared})
+            complete[name] = whole.replace(variables=whole.variables or whole.all_inputs)
+        return complete
+
     def run(self, output: PathLike | None = None, *, report: bool = True) -> TrainingOutcome:
         """Train; with `output`, write the models, metrics.json and the report to that folder."""
         if output is not None:
             check_writable(Path(output, "metrics.json"))
-        prepared = self._prepare()
+        categories, labelled = self._complete_categories(), {}
+        watched = [*self.event_id, *(axis.name for axis in (*self.reweight, *self.against))]
+        watched += filter(None, [self.mass])
+        conditions, define = (
+            [*self.preselection, *self.references.values()],
+            self.classifiers | self.define,
+        )
+        # Every category is checked before any is trained.
+        for name, classes in load_categories(categories, watched, conditions, define).items():
+            with prefixed(self.categories and f"category {name}"):
+                labelled[name] = self._label(categories[name], classes)
         outcome = TrainingOutcome(
-            self, {name: self._train(*part) for name, part in prepared.items()}
+            {n: self._train(categories[n], *own) for n, own in labelled.items()}
         )
         if self.control is not None:
-            shown = dict.fromkeys(
-                v for c in outcome.categories.values() for v in c.main.models.variables
+            inputs = (
+                name for own in outcome.categories.values() for name in own.main.models.variables
             )
             outcome.agreement = self.control.replace(
-                variables=(*shown, SCORE, *self.control.variables),
+                variables=(*inputs, SCORE, *self.control.variables),
                 define=self.define | self.control.define,
-                classifiers={
-                    **self.classifiers,
-                    **self.control.classifiers,
-                    SCORE: outcome.classifier,
-                },
+                classifiers=self.classifiers
+                | self.control.classifiers
+                | {SCORE: outcome.classifier},
             ).compare()
         if output is not None:
-            outcome.save(Path(output))
+            save_training(Path(output), outcome)
             if report:
-                write_training_report(Path(output), outcome)
+                write_training_report(Path(output), outcome, self.title, self.style)
         return outcome
 
-    def _prepare(self) -> dict[str, tuple[Category, Labelled, dict[str, Table]]]:
-        """Load and check every category before any is trained. Shared samples are read once."""
-        categories = self.complete_categories()
-        parts: dict[str, dict[str, Table]] = {name: {} for name in categories}
-        for role in CLASSES:
-            sharing: dict[tuple[int, ...], dict[str, Category]] = {}
-            for name, category in categories.items():
-                if not (samples := getattr(category, role)) or not category.variables:
-                    raise InputError("a training needs a signal, a background and variables")
-                sharing.setdefault(tuple(map(id, samples)), {})[name] = category
-            for group in sharing.values():
-                table = load(
-                    getattr(next(iter(group.values())), role),
-                    role,
-                    [x for category in group.values() for x in self._expressions(category)],
-                    [
-                        *(c.cut for c in group.values()),
-                        *self.preselection,
-                        *self.references.values(),
-                    ],
-                    self.classifiers | self.define,
-                )
-                for name, category in group.items():
-                    inside = table.truths[category.cut]
-                    own, table = table[inside], table[~inside]
-                    values = {x: own.values[x] for x in self._expressions(category)}
-                    truths = {
-                        c: own.truths[c] for c in (*self.preselection, *self.references.values())
-                    }
-                    parts[name][role] = Table(values, truths, own.weights)
-        prepared = {}
-        for name, category in categories.items():
-            with prefixed(self.categories and f"category {name}"):
-                prepared[name] = (category, *self._label(category, parts[name]))
-        return prepared
-
-    def _expressions(self, category: Category) -> list[str]:
-        watched = [axis.name for axis in (*self.reweight, *self.against)] + [self.mass] * bool(
-            self.mass
-        )
-        return [*_all_inputs(category), *self.event_id, *map(str, watched)]
-
     def _label(
-        self, category: Category, classes: dict[str, Table]
-    ) -> tuple[Labelled, dict[str, Table]]:
+        self, category: Category, classes: dict[str, Rows]
+    ) -> tuple[Labelled, dict[str, Rows]]:
         """The preselected candidates, and those of each class that the preselection rejects."""
-        passes = {role: table.passing(self.preselection) for role, table in classes.items()}
-        for role, table in classes.items():
-            if not table.weights[passes[role]].sum() > 0:
+        passes = {role: rows.passing(self.preselection) for role, rows in classes.items()}
+        for role, rows in classes.items():
+            if not rows.weights[passes[role]].sum() > 0:
                 raise InputError(
-                    f"the {role} is empty after the cuts, or its weights sum to zero or less"
+                    f"the {role} is empty after the cuts, or its weights' sum is not positive"
                 )
         if self.reweight:
-            classes = classes | {"signal": self._reweighted(classes, passes)}
-        rule = FoldRule(
-            self.folds, list(self.event_id or _all_inputs(category)), bool(self.event_id)
-        )
-        kept = [table[passes[role]] for role, table in classes.items()]
-        check_inputs(Table.join(kept), _all_inputs(category))
-        rejected = {role: table[~passes[role]] for role, table in classes.items()}
+            classes = classes | {"signal": reweighted(classes, passes, self.reweight)}
+        rule = FoldRule(self.folds, list(self.event_id or category.all_inputs), bool(self.event_id))
+        kept = [rows[passes[role]] for role, rows in classes.items()]
+        check_inputs(Rows.join(kept), category.all_inputs)
+        rejected = {role: rows[~passes[role]] for role, rows in classes.items()}
         return Labelled.of(kept[0], kept[1], rule), rejected
 
-    def _reweighted(self, classes: dict[str, Table], passes: dict[str, Array]) -> Table:
-        """Candidates beyond an axis's ends form bins of their own."""
-        shape = [len(axis) + 2 for axis in self.reweight]
-        bins, sums = {}, {}
-        for role, table in classes.items():
-            numbers = [bin_number(axis, table.values[axis.name]) for axis in self.reweight]
-            bins[role] = np.ravel_multi_index(numbers, shape)
-            sums[role] = np.bincount(bins[role], table.weights * passes[role], np.prod(shape)).clip(
-                0
-            )
-        own, wanted = (sums[role] / sums[role].sum() for role in CLASSES)
-        factors = np.divide(wanted, own, out=np.ones_like(own), where=own > 0)
-        signal = classes["signal"]
-        return Table(signal.values, signal.truths, signal.weights * factors[bins["signal"]])
-
     def _train(
-        self, category: Category, data: Labelled, rejected: dict[str, Table]
+        self, category: Category, data: Labelled, rejected: dict[str, Rows]
     ) -> CategoryOutcome:
-        @cache
-        def trained(*variables: str) -> Trained:
-            return train(
-                data,
-                variables,
-                category.cut,
-                transforms=self.transforms,
-                negative_weights=self.negative_weights,
-                parameters=self.xgboost,
-                threads=self.threads,
-            )
-
-        def auc_of(variables: list[str]) -> float:
-            return trained.__wrapped__(*variables).performance.roc.auc
-
-        variables: Sequence[str] = category.variables
+        once = partial(
+            train,
+            data,
+            cut=category.cut,
+            transforms=self.transforms,
+            negative_weights=self.negative_weights,
+            parameters=self.xgboost,
+            threads=self.threads,
+        )
+        trained, variables = cache(once), category.variables
         if self.max_correlation:
             classes = data.classes().values()
-            variables = inputs.prune(
-                *classes, variables=variables, max_correlation=self.max_correlation
-            )
-        scans = {"remove": inputs.remove_each, "add": inputs.add_best}
+            variables = choosing.prune(*classes, variables=variables, limit=self.max_correlation)
+        scans = {"remove": choosing.remove_each, "add": choosing.add_best}
         return CategoryOutcome(
-            self,
+            Questions(*(getattr(self, name) for name in Questions._fields)),
             data,
             rejected,
-            trained(*variables),
-            {name: trained(*own) for name, own in category.variable_sets.items()},
+            trained(variables),
+            {name: trained(own) for name, own in category.variable_sets.items()},
             [name for name in category.variables if name not in variables],
-            {name: scans[name](auc_of, variables) for name in self.scans},
+            {
+                n: scans[n](lambda some: once(some).performance.roc.auc, variables)
+                for n in self.scans
+            },
         )
-
-
-def _all_inputs(category: Category) -> list[str]:
-    in_sets = (name for names in category.variable_sets.values() for name in names)
-    return list(dict.fromkeys([*category.variables, *in_sets]))

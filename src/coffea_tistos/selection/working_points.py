@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from coffea_tistos.config.axes import to_axis
-from coffea_tistos.config.trigger import PassFail
-from coffea_tistos.efficiency.estimates import Efficiency
+from coffea_tistos.efficiency.estimate import Efficiency
 from coffea_tistos.measurement import Measurement
 from coffea_tistos.selection.metrics import threshold_for
-from coffea_tistos.selection.samples import Table
+from coffea_tistos.selection.samples import Rows
+from coffea_tistos.settings import Axis, to_axis
+from coffea_tistos.settings.trigger import PassFail
 from coffea_tistos.stats import Array
 
 MASS_BINS = 8
@@ -26,7 +25,7 @@ class Selection:
 
 
 def selections_of(
-    classes: Mapping[str, Table],
+    classes: Mapping[str, Rows],
     scores: Mapping[str, Array],
     targets: Sequence[float],
     references: Mapping[str, str],
@@ -41,13 +40,12 @@ def selections_of(
     found = {f"BDT at {100 * target:g}%": working_point(target) for target in targets}
     for name, cut in references.items():
         found[name] = Selection(None, {role: table.truths[cut] for role, table in classes.items()})
-        found[f"BDT matched to {name}"] = working_point(
-            np.average(signal.truths[cut], weights=signal.weights)
-        )
+        kept = np.average(signal.truths[cut], weights=signal.weights)
+        found[f"BDT matched to {name}"] = working_point(kept)
     return found
 
 
-def efficiency(table: Table, passes: Array, axis: Any = None) -> Efficiency:
+def efficiency(table: Rows, passes: Array, axis: Axis | None = None) -> Efficiency:
     """In total, and against an axis whose name is one of the table's expressions."""
     events = {"the flag": passes, "the weight": table.weights}
     events |= {axis.name: table.values[axis.name]} if axis else {}
@@ -55,21 +53,20 @@ def efficiency(table: Table, passes: Array, axis: Any = None) -> Efficiency:
     return measurement.estimate(measurement.fill(events)).passing
 
 
-def with_preselection(kept: Table, passes: Array, rejected: Table) -> Efficiency:
+def with_preselection(kept: Rows, passes: Array, rejected: Rows) -> Efficiency:
     """The efficiency among all candidates, of which the preselection has rejected some."""
-    return efficiency(Table.join([kept, rejected]), np.pad(passes, (0, len(rejected))))
+    return efficiency(Rows.join([kept, rejected]), np.pad(passes, (0, len(rejected))))
 
 
-def sculpting(background: Table, passes: Array, mass: str) -> tuple[Efficiency, float]:
+def sculpting(background: Rows, passes: Array, mass: str) -> tuple[Efficiency, float]:
     """The background's efficiency against the mass, and the p-value that it is flat."""
     from scipy.special import chdtrc
 
     values = background.values[mass].astype(float)
     edges = np.nanquantile(values, np.linspace(0, 1, MASS_BINS + 1))
     edges[-1] = np.nextafter(edges[-1], np.inf)
-    found = efficiency(
-        background, passes, to_axis({"name": mass, "edges": np.unique(edges).tolist()})
-    )
+    axis = to_axis({"name": mass, "edges": np.unique(edges).tolist()})
+    found = efficiency(background, passes, axis)
     difference = found.value - found.total.value
     error = np.where(difference > 0, found.value - found.low, found.high - found.value)
     pulls = (difference[error > 0] / error[error > 0]) ** 2

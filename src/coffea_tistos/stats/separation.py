@@ -8,24 +8,28 @@ estimate too large; that bias is removed.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from coffea_tistos.errors import InputError
-from coffea_tistos.stats import Array
+from coffea_tistos.stats import Array, effective_size
 
 __all__ = ["Sample", "fraction_covariance", "kendall_tau", "separation_power"]
 
 GRID_POINTS = 200_000
 MAX_DIMENSIONS = 4
 MAX_CELLS = 4096
+Distribution: TypeAlias = Any  # one of many libraries' types
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Candidates, with one column for each dimension, and their weights."""
+    """Candidates, with one column for each dimension, and their weights.
+
+    >>> separation_power(Sample(signal, weights), background)
+    """
 
     values: ArrayLike
     weights: ArrayLike | None = None
@@ -42,9 +46,15 @@ class Sample:
 
 
 def separation_power(
-    first: Any, second: Any, fraction: float = 0.5, *, limits: Any = None
+    first: Distribution,
+    second: Distribution,
+    fraction: float = 0.5,
+    *,
+    limits: ArrayLike | None = None,
 ) -> float:
     """s, from 0 for equal distributions to 1 for disjoint ones.
+
+    >>> separation_power(scipy.stats.norm(0), scipy.stats.norm(1))  # 0.4517
 
     A fit for the fraction of `first` among N candidates has at best the error
     sqrt(fraction (1 - fraction) / N) / s.
@@ -62,9 +72,16 @@ def separation_power(
 
 
 def fraction_covariance(
-    distributions: Sequence[Any], fractions: ArrayLike, candidates: float = 1, *, limits: Any = None
+    distributions: Sequence[Distribution],
+    fractions: ArrayLike,
+    candidates: float = 1,
+    *,
+    limits: ArrayLike | None = None,
 ) -> Array:
-    """The least covariance of the classes' fractions that any fit to `candidates` can reach."""
+    """The least covariance of the classes' fractions that any fit to `candidates` can reach.
+
+    >>> fraction_covariance([peak, flat], [0.2, 0.8], 10_000)
+    """
     shares = np.asarray(fractions, float)
     if shares.shape != (len(distributions),) or shares.min() <= 0 or abs(shares.sum() - 1) > 1e-6:
         raise InputError(
@@ -84,14 +101,19 @@ def yield_variance_bound(shares: Array, expected: Array) -> Array:
 
 
 def kendall_tau(mass: ArrayLike, variable: ArrayLike) -> tuple[float, float]:
-    """The rank correlation in a pure sample, and its p-value. sPlot needs it to be zero."""
+    """The rank correlation in a pure sample, and its p-value. sPlot needs it to be zero.
+
+    >>> tau, p_value = kendall_tau(events["B_M"], events["B_PT"])
+    """
     from scipy.stats import kendalltau
 
     found = kendalltau(mass, variable, nan_policy="omit")
     return float(found.statistic), float(found.pvalue)
 
 
-def _information(distributions: Sequence[Any], fractions: Array, limits: Any) -> Array:
+def _information(
+    distributions: Sequence[Distribution], fractions: Array, limits: ArrayLike | None
+) -> Array:
     """The sum over cells of (p_i - p_n)(p_j - p_n) / p, less the noise of finite samples."""
     contents, variances = _discretise(list(distributions), limits)
     totals = contents.sum(axis=1, keepdims=True)
@@ -108,11 +130,11 @@ def _information(distributions: Sequence[Any], fractions: Array, limits: Any) ->
     return (difference * mixture) @ difference.T - bias
 
 
-def _discretise(distributions: list[Any], limits: Any) -> tuple[Array, Array]:
+def _discretise(distributions: list[Distribution], limits: ArrayLike | None) -> tuple[Array, Array]:
     """The content of common cells, and its variance, for each distribution."""
     bounds = None if limits is None else np.asarray(limits, float).reshape(-1, 2)
     if bounds is not None and not (bounds[:, 0] < bounds[:, 1]).all():
-        raise InputError(f"each lower limit must be below its upper limit, but got {limits}")
+        raise InputError(f"each lower limit must be below its upper limit, but got {limits!s}")
     if all(hasattr(d, "variances") for d in distributions):
         if not all(_same_edges(d, distributions[0]) for d in distributions):
             raise InputError("the histograms have different bins")
@@ -129,11 +151,11 @@ def _discretise(distributions: list[Any], limits: Any) -> tuple[Array, Array]:
     return _in_cells(samples, bounds)
 
 
-def _same_edges(first: Any, second: Any) -> bool:
+def _same_edges(first: Distribution, second: Distribution) -> bool:
     return [list(axis) for axis in first.axes] == [list(axis) for axis in second.axes]
 
 
-def _on_grid(densities: list[Any], bounds: Array | None) -> Array:
+def _on_grid(densities: list[Distribution], bounds: Array | None) -> Array:
     if bounds is None:
         supports = np.array([_support(density) for density in densities])
         bounds = np.column_stack([supports[..., 0].min(axis=0), supports[..., 1].max(axis=0)])
@@ -152,7 +174,7 @@ def _on_grid(densities: list[Any], bounds: Array | None) -> Array:
     return values * volumes
 
 
-def _nodes(low: float, high: float, n: int, densities: list[Any]) -> tuple[Array, Array]:
+def _nodes(low: float, high: float, n: int, densities: list[Distribution]) -> tuple[Array, Array]:
     """Midpoints and widths. Known quantiles, or for an open end a logarithmic scale, add edges."""
     if np.isfinite([low, high]).all():
         edges = np.linspace(low, high, n + 1)
@@ -164,7 +186,7 @@ def _nodes(low: float, high: float, n: int, densities: list[Any]) -> tuple[Array
     return (edges[1:] + edges[:-1]) / 2, np.diff(edges)
 
 
-def _support(density: Any) -> Array:
+def _support(density: Distribution) -> Array:
     if hasattr(density, "ppf"):
         return density.ppf([[1e-9, 1 - 1e-9]])
     if hasattr(density, "space"):
@@ -172,7 +194,7 @@ def _support(density: Any) -> Array:
     raise InputError("this density needs limits=(low, high)")
 
 
-def _evaluate(density: Any, points: Array) -> Array:
+def _evaluate(density: Distribution, points: Array) -> Array:
     if hasattr(density, "pdf"):
         return np.asarray(density.pdf(points[:, 0] if points.shape[1] == 1 else points))
     try:
@@ -193,7 +215,7 @@ def _in_cells(samples: list[tuple[Array, Array]], bounds: Array | None) -> tuple
         samples = [Sample(v[i], w[i]).arrays() for (v, w), i in zip(samples, inside, strict=True)]
     values = np.concatenate([v for v, _ in samples])
     share = np.concatenate([np.abs(w) / np.abs(w).sum() for _, w in samples])
-    effective = min(w.sum() ** 2 / (w**2).sum() for _, w in samples)
+    effective = min(effective_size(w.sum(), w @ w) for _, w in samples)
     dimensions = values.shape[1]
     wanted = min(2 * effective ** (dimensions / (dimensions + 2)), effective / 20, MAX_CELLS)
     splits = max(round(wanted ** (1 / dimensions)), 2)

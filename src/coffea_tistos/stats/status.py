@@ -8,7 +8,10 @@ from coffea_tistos.stats import Array
 
 
 class Status(StrEnum):
-    """In order of precedence. From `NO_TISTOS` on, the number is undefined."""
+    """In order of precedence. From `NO_TISTOS` on, the number is undefined.
+
+    >>> trusted = result.tos.status == Status.OK
+    """
 
     OK = "ok"
     CLIPPED = "clipped"
@@ -41,7 +44,7 @@ MEANINGS = {
     Status.EXTRAPOLATED: "it leans on bins below the trigger's threshold",
     Status.POOR_FIT: "the model misses the mass distribution by more than 10%",
     Status.COARSE_MASS_AXIS: "the peak lies within two mass bins; raise `bins` in the model",
-    Status.UPSTREAM_FILTER: "an earlier trigger level filtered the sample; use --given",
+    Status.UPSTREAM_FILTER: "an earlier trigger level filtered the sample; use `given`",
     Status.INVALID: "the mass shapes depend on the bin, which sPlot forbids; use fit-and-count",
     Status.NO_TISTOS: "there is no TISTOS signal, so the number of selected candidates is unknown",
     Status.NO_SIGNAL: "the denominator's signal yield is not positive",

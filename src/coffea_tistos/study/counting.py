@@ -2,81 +2,87 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from coffea_tistos.config.dataset import Dataset
-from coffea_tistos.config.definition import Definition, model_cuts
-from coffea_tistos.fill.counts import Counts
-from coffea_tistos.fill.reading import Execution, Job
-from coffea_tistos.study.settings import NOMINAL, StudySettings
+from coffea_tistos.counts.counts import Counts
+from coffea_tistos.inputs.filesets import sources_of
+from coffea_tistos.measurement import Measurement
+from coffea_tistos.processor.execution import Execution
+from coffea_tistos.processor.job import Job
+from coffea_tistos.settings import Dataset, Source
+from coffea_tistos.study.parts import NOMINAL
 
-Key = tuple[str, str, str]  # measurement, variation, dataset
+
+class Key(NamedTuple):
+    measurement: str
+    variation: str
+    dataset: str
 
 
 @dataclass
 class Plan:
-    """The jobs of a study, and for each key the job and the name under which it is filled."""
+    """The jobs of a study, and for each key the jobs and the name under which it is filled."""
 
-    definitions: dict[Key, Definition]
+    measurements: Mapping[Key, Measurement]
     jobs: list[Job]
     filled_as: dict[Key, list[tuple[int, str]]]
     folder: Path | None
 
     @classmethod
-    def of(cls, study: StudySettings, execution: Execution, folder: Path | None) -> "Plan":
-        definitions = {
-            (name, variation, dataset): measurement.on(own, variation, study.classifiers)
-            for name, measurement in study.measurements.items()
-            for variation in (NOMINAL, *measurement.variations)
-            for dataset, own in study.datasets.items()
-        }
-        jobs: list[Job] = []
-        filled_as: dict[Key, list[tuple[int, str]]] = {key: [] for key in definitions}
-        groups = _shared_files(study)
-        for files, datasets in groups:
+    def of(
+        cls,
+        measurements: Mapping[Key, Measurement],
+        datasets: Mapping[str, Dataset],
+        execution: Execution,
+        folder: Path | None,
+    ) -> "Plan":
+        plan = cls(measurements, [], {key: [] for key in measurements}, folder)
+        groups = _shared_files(datasets, any(m.recipe.functions for m in measurements.values()))
+        for i, (files, owners) in enumerate(groups):
             alike: dict[str, list[Key]] = {}
-            for key, definition in definitions.items():
-                if key[2] in datasets:
-                    alike.setdefault(_apart_from_windows(key, definition), []).append(key)
-            fills = {}
+            for key in (key for key in measurements if key.dataset in owners):
+                alike.setdefault(_apart_from_windows(key, measurements[key]), []).append(key)
+            recipes = {}
             for keys in alike.values():
-                name = ", ".join(keys[0])
-                methods = [definitions[key].background for key in keys]
-                fills[name] = definitions[keys[0]].replace(alternatives=methods)
+                name, methods = repr(keys[0]), [measurements[key].background for key in keys]
+                recipes[name] = measurements[keys[0]].replace(alternatives=methods).recipe
                 for key in keys:
-                    filled_as[key].append((len(jobs), name))
-            resumable = folder and not any(fill.functions for fill in fills.values())
-            checkpoint = folder / f"checkpoint-{len(jobs)}" if folder and resumable else None
-            jobs.append(
-                Job.plan(
-                    fills, files, execution.replace(checkpoint=checkpoint), whole=len(groups) == 1
-                )
+                    plan.filled_as[key].append((i, name))
+            resumable = not any(recipe.functions for recipe in recipes.values())
+            own = replace(
+                execution, checkpoint=folder / f"checkpoint-{i}" if folder and resumable else None
             )
-        return cls(definitions, jobs, filled_as, folder)
+            plan.jobs.append(Job.plan(recipes, files, own, whole=len(groups) == 1))
+        return plan
+
+    def is_nominal(self, key: Key) -> bool:
+        """Whether this variation changes nothing for this dataset."""
+        own, nominal = self.measurements[key], self.measurements[key._replace(variation=NOMINAL)]
+        return (own.recipe.identity, own.background) == (
+            nominal.recipe.identity,
+            nominal.background,
+        )
 
     def _path(self, job: Job, name: str) -> Path | None:
         """Where counts are kept. What a Python function does cannot be known, so those are not."""
-        if self.folder is None or job.definitions[name].functions:
+        if self.folder is None or job.recipes[name].functions:
             return None
         return self.folder / f"{job.key_of(name)[:24]}.npz"
 
     def run(self) -> dict[Key, Counts]:
         filled = [self._run(job) for job in self.jobs]
-        counts = {}
-        for key, places in self.filled_as.items():
-            first, *others = (filled[job][name] for job, name in places)
-            counts[key] = sum(others, first)
-        return counts
+        parts = {key: [filled[i][name] for i, name in own] for key, own in self.filled_as.items()}
+        return {key: sum(others, first) for key, (first, *others) in parts.items()}
 
     def _run(self, job: Job) -> Mapping[str, Counts]:
-        paths = {name: self._path(job, name) for name in job.definitions}
-        counts = {name: Counts.load(path) for name, path in paths.items() if path and path.exists()}
-        for name, kept in counts.items():
-            for axis, own in zip(
-                kept.histogram.axes[1:], job.definitions[name].all_axes, strict=True
-            ):
-                axis.label = own.label
+        paths = {name: self._path(job, name) for name in job.recipes}
+        counts = {  # with today's labels
+            name: replace(Counts.load(path), recipe=job.recipes[name].described)
+            for name, path in paths.items()
+            if path and path.exists()
+        }
         if missing := [name for name in paths if name not in counts]:
             for name, part in job.only(missing).run().items():
                 counts[name] = part
@@ -88,27 +94,30 @@ class Plan:
         return counts
 
 
-def _apart_from_windows(key: Key, definition: Definition) -> str:
+def _apart_from_windows(key: Key, measurement: Measurement) -> str:
     """Variations that agree in this can share one histogram."""
-    method = definition.background
-    same = definition.identity | {"mass": method.variable, "model_cuts": len(model_cuts(method))}
-    return json.dumps([key[0], key[2], same])
+    needs = measurement.background.needs
+    same = measurement.recipe.identity | {"mass": needs.variable, "model_cuts": len(needs.cuts)}
+    return json.dumps([key.measurement, key.dataset, same])
 
 
-def _shared_files(study: StudySettings) -> list[tuple[Dataset, set[str]]]:
-    """Groups of files, each with the datasets that contain them, such as several run ranges."""
-    owners: dict[Dataset, set[str]] = {}
-    for name, dataset in study.datasets.items():
-        if dataset.friends:
-            parts = [Dataset.parse(dataset.part(Dataset))]
-        else:
-            parts = [Dataset(source.path, tree=source.tree) for source in dataset.sources()]
-        for part in parts:
-            owners.setdefault(part, set()).add(name)
-    groups: dict[object, list[Dataset]] = {}
-    for part, names in owners.items():
-        groups.setdefault(part if part.friends else (frozenset(names), part.tree), []).append(part)
-    return [
-        (parts[0].replace(files=[path for part in parts for path in part.files]), owners[parts[0]])
-        for parts in groups.values()
-    ]
+def _shared_files(datasets: Mapping[str, Dataset], apart: bool) -> list[tuple[Dataset, set[str]]]:
+    """Groups of files, each with the datasets that contain them, such as several run ranges.
+
+    Datasets stay `apart` if a function could ask which one it is looking at.
+    """
+    groups: dict[object, tuple[Dataset, set[str]]] = {}
+    owners: dict[Source, set[str]] = {}
+    for name, dataset in datasets.items():
+        if dataset.friends or apart:
+            own = Dataset.parse(
+                dataset.part(Dataset) | {"metadata": {"dataset": name, **dataset.metadata}}
+            )
+            groups.setdefault(name if apart else repr(sources_of(own)), (own, set()))[1].add(name)
+            continue
+        for source in sources_of(dataset)[0]:
+            owners.setdefault(source, set()).add(name)
+    files: dict[frozenset[str], list[Source]] = {}
+    for source, names in owners.items():
+        files.setdefault(frozenset(names), []).append(source)
+    return [*groups.values(), *((Dataset(own), set(names)) for names, own in files.items())]

@@ -2,25 +2,25 @@
 
 import io
 import re
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from ruamel.yaml import YAML
 
-from coffea_tistos.config.dataset import Dataset, Source
-from coffea_tistos.config.syntax import quote
-from coffea_tistos.config.trigger import LEVELS, find_lines, find_particles, level_of
+from coffea_tistos.counts.columns import Columns
+from coffea_tistos.counts.selector import Selector
 from coffea_tistos.errors import InputError
-from coffea_tistos.fill.columns import Columns
-from coffea_tistos.fill.scanning import scan
-from coffea_tistos.fill.tables import is_root, open_root, open_table, trees_in
+from coffea_tistos.expressions.syntax import quote
+from coffea_tistos.inputs.scanning import scan
+from coffea_tistos.inputs.trees import BOOKKEEPING, is_root, open_root, open_tree, trees_in
+from coffea_tistos.settings import Dataset, Source
+from coffea_tistos.settings.lines import LEVELS, find_lines, find_particles, level_of
 from coffea_tistos.stats import Array
-from coffea_tistos.tables import text_table
+from coffea_tistos.tables import Table
 
 MAX_ENTRIES = 200_000
-_METADATA_TREES = ("Runs", "LuminosityBlocks", "GetIntegratedLuminosity/LumiTuple")
 _ADVICE = """\
 # A first study: `tistos run` takes it as it is. It removes no background yet. For that, add:
 #     background: {method: sideband, variable: MASS, signal: [A, B], sidebands: [[C, D], [E, F]]}
@@ -38,7 +38,7 @@ class Line:
 
 def inspect(source: Source) -> tuple[str, str | None]:
     """A description, and the text of a study of the largest tree if anything can be measured."""
-    trees: list[Any] = [source.tree]
+    trees: Sequence[str | None] = [source.tree]
     if source.tree is None and is_root(source.path):
         with open_root(source.path) as file:
             trees = trees_in(file)
@@ -46,8 +46,8 @@ def inspect(source: Source) -> tuple[str, str | None]:
         raise InputError(f"{source.path} has no tree")
     parts, studies = [], []
     for tree in trees:
-        with open_table(Source(source.path, tree), lambda _: False) as table:
-            entries, names = table.entries, table.names
+        with open_tree(Source(source.path, tree), lambda _: False) as opened:
+            entries, names = opened.entries, opened.names
         parts.append(f"{tree or source.path}: {entries:,} entries, {len(names):,} branches")
         if not entries:
             continue
@@ -55,20 +55,13 @@ def inspect(source: Source) -> tuple[str, str | None]:
         lines, seen = _count_lines(dataset, names)
         if lines:
             header = ["particle", "line", "fired", "TIS", "TOS", "TISTOS"]
-            rows = [
-                [
-                    x.particle,
-                    x.name,
-                    *(str(x.counts.get(k, "")) for k in ("trig", "tis", "tos", "both")),
-                ]
-                for x in lines
-            ]
+            roles = "trig", "tis", "tos", "both"
+            rows = [[x.particle, x.name, *(str(x.counts.get(k, "")) for k in roles)] for x in lines]
             scope = f"In the first {seen:,} entries:\n" if seen < entries else ""
-            parts.append(scope + text_table(header, rows, limit=None))
-        # A function among the quantities opens every branch.
-        with closing(scan(dataset, [lambda events: events])) as chunks:
+            parts.append(scope + str(Table(header, rows, limit=None)))
+        with closing(scan(dataset, Selector(reads=tuple(names)))) as chunks:
             measurement = _measurement(next(chunks), names, lines)
-        if measurement and tree not in _METADATA_TREES:
+        if measurement and tree not in BOOKKEEPING:
             studies.append((entries, dataset, measurement))
     if not studies:
         return "\n\n".join(parts), None
@@ -90,7 +83,8 @@ def _count_lines(dataset: Dataset, names: list[str]) -> tuple[list[Line], int]:
             flags.append(own | {"both": f"{own['tis']} && {own['tos']}"})
             lines.append(Line(particle, name, dict.fromkeys(flags[-1], 0)))
     seen = 0
-    for columns in scan(dataset, [flag for own in flags for flag in own.values()]) if lines else ():
+    selector = Selector(reads=tuple(flag for own in flags for flag in own.values()))
+    for columns in scan(dataset, selector) if lines else ():
         for line, own in zip(lines, flags, strict=True):
             for role, flag in own.items():
                 line.counts[role] += int(columns.truth(flag).sum())
@@ -99,7 +93,7 @@ def _count_lines(dataset: Dataset, names: list[str]) -> tuple[list[Line], int]:
     return lines, seen
 
 
-def _measurement(columns: Columns, names: list[str], lines: list[Line]) -> dict[str, Any] | None:
+def _measurement(columns: Columns, names: list[str], lines: list[Line]) -> dict[str, object] | None:
     for collection, passes in (("Electron", "cutBased >= 4"), ("Muon", "tightId")):
         has_pairs = len(_flat(columns, f"{collection}_pt[1]")) >= 10
         if has_pairs and f"{collection}_{passes.split()[0]}" in names:
@@ -111,34 +105,26 @@ def _measurement(columns: Columns, names: list[str], lines: list[Line]) -> dict[
     # The earliest level, because a later one needs --given; there, the best measured line.
     best = max(lines, key=_merit, default=None)
     prefix = best.particle if best else "probe"
-    ranked = sorted(
-        names,
-        key=lambda n: (
-            not re.search(r"(?i)_(pt|et)$|^pt", n),
-            not n.lower().startswith(prefix.lower()),
-            len(n),
-        ),
-    )
+
+    def rank(name: str) -> tuple[bool, bool, int]:
+        is_momentum = re.search(r"(?i)_(pt|et)$|^pt", name)
+        return not is_momentum, not name.lower().startswith(prefix.lower()), len(name)
+
+    ranked = sorted(names, key=rank)
     axis = next(((n, v) for n in ranked if len(np.unique(v := _flat(columns, n))) > 2), None)
     if axis is None:
         return None
     axes = [{"name": quote(axis[0]), "edges": _edges(axis[1])}]
     if best:
-        trigger: dict[str, Any] = {
-            "particle": best.particle,
-            "tis": [best.name],
-            "tos": [best.name],
-        }
+        trigger = {"particle": best.particle, "tis": [best.name], "tos": [best.name]}
         return {
             "trigger": trigger | ({} if "trig" in best.counts else {"trig": False}),
             "axes": axes,
         }
     likely = sorted(names, key=lambda name: "pass" not in name.lower())
     flag = next((quote(n) for n in likely if set(np.unique(_flat(columns, n))) == {0, 1}), None)
-    return {
-        "trigger": {"passes": flag or f"{quote(axis[0])} > {np.median(axis[1]):.4g}"},
-        "axes": axes,
-    }
+    passes = flag or f"{quote(axis[0])} > {np.median(axis[1]):.4g}"
+    return {"trigger": {"passes": passes}, "axes": axes}
 
 
 def _merit(line: Line) -> tuple[bool, int, int]:
@@ -160,6 +146,5 @@ def _edges(values: Array) -> list[float]:
     quantiles = np.quantile(values, np.linspace(0, 1, int(np.clip(len(values) // 500, 2, 8)) + 1))
     step = 10 ** np.floor(np.log10(np.diff(np.unique(quantiles)).min() / 2))
     multiples = np.floor(quantiles / step) + (quantiles == quantiles[-1])
-    return sorted(
-        {float(f"{edge:.12g}") for edge in (quantiles[0] // step * step, *multiples * step)}
-    )
+    edges = quantiles[0] // step * step, *multiples * step
+    return sorted({float(f"{edge:.12g}") for edge in edges})

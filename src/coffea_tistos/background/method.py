@@ -1,0 +1,102 @@
+"""What every way to remove background does: name the mass edges that it needs, and give yields."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import hist
+import numpy as np
+
+from coffea_tistos.background.yields import Extraction
+from coffea_tistos.counts.counts import Counts
+from coffea_tistos.errors import InputError
+from coffea_tistos.settings import AsDict, Axis, Quantity, Settings, label_of
+from coffea_tistos.settings.axes import check_size, even_edges
+from coffea_tistos.settings.base import Span
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What must be filled for a method.
+
+    Attributes
+    ----------
+    variable, label, windows
+        The discriminating variable, and the ranges of it whose ends must be edges.
+    bin_width
+        The widest mass bins that it can use within its windows, if that matters.
+    helpful_edges
+        Further edges, for which fine mass bins will also do.
+    cuts
+        Cuts that the candidates must have passed.
+    """
+
+    variable: str | None = None
+    windows: tuple[Span, ...] = ()
+    label: str = ""
+    bin_width: float = 0.0
+    helpful_edges: tuple[float, ...] = ()
+    cuts: tuple[Quantity, ...] = ()
+
+    @property
+    def span(self) -> Span:
+        return min(self.windows)[0], max(self.windows)[1]
+
+
+class Background(Settings):
+    method: str = ""
+    subtracts: ClassVar[bool] = True  # so ready-made sWeights would remove the background twice
+    fits: ClassVar[bool] = False  # so it loads zfit, and can take a `reference`
+
+    @property
+    @abstractmethod
+    def needs(self) -> Needs: ...
+
+    @abstractmethod
+    def _extract(self, counts: Counts) -> Extraction: ...
+
+    def extract(self, counts: Counts) -> Extraction:
+        """Each component's yields in these counts."""
+        recipe = counts.recipe
+        if self.needs.variable not in (None, filled := recipe.mass and recipe.mass.name):
+            raise InputError(
+                f"the counts were filled with {filled or 'no discriminating variable'}, "
+                f"but the method needs {self.needs.variable}"
+            )
+        if recipe.sweight and self.subtracts:
+            raise InputError("sWeights have removed the background already; use them with `count`")
+        for cut in set(map(label_of, self.needs.cuts)) - set(recipe.cuts):
+            raise InputError(f"the model has the cut {cut}, but the counts were filled without it")
+        return self._extract(counts)
+
+    def varied(self, changes: AsDict) -> Self:
+        """With the changes that a study's variation names."""
+        for key in changes.keys() - type(self).model_fields.keys():
+            raise InputError(f"{self.method} has no {key} to vary; give a whole `background`")
+        return self.replace(**changes)
+
+    def describe(self) -> dict[str, object]:
+        """For a result's record."""
+        return self.model_dump()
+
+
+def mass_axis(needs: Sequence[Needs]) -> Axis | None:
+    """An axis that serves all these methods, if any needs one."""
+    variables = sorted({own.variable for own in needs if own.variable})
+    if not variables:
+        return None
+    if len(variables) > 1:
+        listed = " and ".join(variables)
+        raise InputError(f"one pass fills one discriminating variable, not {listed}")
+    edges = np.unique([window for own in needs for window in own.windows])
+    extra, width = np.array([edge for own in needs for edge in own.helpful_edges]), 0.0
+    if fine := [own for own in needs if own.bin_width]:
+        low, high = min(own.span[0] for own in fine), max(own.span[1] for own in fine)
+        width = min(own.bin_width for own in fine)
+        check_size([], round((high - low) / width))
+        grid = even_edges(low, high, round((high - low) / width))
+        extra = np.concatenate([grid, extra[(extra < low) | (extra > high)]])
+    edges = np.union1d(edges, extra[np.abs(extra[:, None] - edges).min(axis=1) > width / 4])
+    label = next((own.label for own in needs if own.label), "")
+    return hist.axis.Variable(edges, name=variables[0], label=label, flow=False)

@@ -1,1 +1,0 @@
-"""Validated descriptions of a measurement. Nothing here reads data."""

@@ -1,0 +1,1 @@
+"""`Counts`, and filling them from one chunk of events."""

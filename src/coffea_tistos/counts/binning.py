@@ -1,0 +1,88 @@
+"""Finding each value's bin.
+
+The index is found once and shared by all measurements of a pass, which `hist.fill` cannot do.
+"""
+
+from collections.abc import Callable, Sequence
+
+import hist
+import numpy as np
+
+from coffea_tistos.errors import InputError
+from coffea_tistos.settings import Axis, is_category
+from coffea_tistos.stats import Array
+
+_BLOCK = 2**16
+_FEW_EDGES = 24
+_MAX_TABLE = 2**16
+
+
+def flat_bin(axes: Sequence[Axis], columns: Sequence[Array], *, clamp: bool = False) -> Array:
+    """Each row's bin in flattened order, or -1. With `clamp`, the nearest bin on ordered axes."""
+    flat, inside = np.zeros(len(columns[0]), int), np.ones(len(columns[0]), bool)
+    for axis, values in zip(axes, columns, strict=True):
+        number = bin_number(axis, values).astype(int)
+        if clamp and not is_category(axis):
+            number = np.where(np.isnan(values), 0, number.clip(1, len(axis)))
+        inside &= (number > 0) & (number <= len(axis))
+        flat = flat * len(axis) + number - 1
+    return np.where(inside, flat, -1)
+
+
+def bin_number(axis: Axis, values: Array) -> Array:
+    """1 to len(axis) inside the axis, whose bins include their lower edge; else 0 or len + 1."""
+    if (values.dtype.kind in "US") != isinstance(axis, hist.axis.StrCategory):
+        kind = "text" if values.dtype.kind in "US" else "numbers"
+        raise InputError(f"{axis.name} holds {kind}, which does not suit its bins")
+    if is_category(axis):
+        categories = np.array(list(axis))
+        order = np.argsort(categories)
+        nearest = order[np.searchsorted(categories[order], values).clip(max=len(order) - 1)]
+        return np.where(categories[nearest] == values, nearest + 1, 0)
+    find = _finder(axis.edges)
+    # In blocks that stay in the processor's cache over the several passes.
+    blocks = np.split(values, range(_BLOCK, len(values), _BLOCK))
+    return np.concatenate([find(block.astype(float, copy=False)) for block in blocks])
+
+
+def edge_positions(axis: Axis, edges: Sequence[float] | Array) -> Array:
+    """Where these edges lie on an axis. One that is not on it is refused, never rounded."""
+    own = axis.edges
+    # Histograms from ROOT store edges in single precision at times.
+    tolerance = 1e-4 * np.diff(own).min() if len(own) > 2 else 1e-9
+    positions = np.clip(np.searchsorted(own, np.asarray(edges) - tolerance), 0, len(own) - 1)
+    for edge, position in zip(edges, positions, strict=True):
+        allowed = min(tolerance, 1e-4 * abs(edge) + 1e-9)
+        if not np.isclose(own[position], edge, rtol=0, atol=allowed):
+            near = own[max(position - 1, 0) : position + 1]
+            raise InputError(
+                f"{edge:g} is not an edge of the {axis.name} axis that was filled (nearest: "
+                f"{', '.join(f'{e:.10g}' for e in near)}); declare it before filling"
+            )
+    return positions
+
+
+def _finder(edges: Array) -> Callable[[Array], Array]:
+    """`searchsorted`, which is slow on unordered values, or a quicker equivalent."""
+
+    def by_counting(values: Array) -> Array:
+        number = np.zeros(len(values), np.uint8)
+        for edge in edges:
+            number += (values >= edge).view(np.uint8)
+        return number
+
+    if len(edges) <= _FEW_EDGES:
+        return by_counting
+    step = np.diff(edges).min() / 2
+    if not edges[-1] - edges[0] < _MAX_TABLE * step:
+        return lambda values: np.searchsorted(edges, values, side="right")
+    # A grid finer than any bin leaves at most one edge to compare with.
+    grid = np.arange(edges[0] - 2 * step, edges[-1] + 2 * step, step)
+    table, upper = np.searchsorted(edges, grid - step / 2, side="right"), np.append(edges, np.nan)
+
+    def by_table(values: Array) -> Array:
+        slot = np.fmin(np.fmax((values - grid[0]) / step, 0), len(grid) - 1).astype(np.intp)
+        number = table.take(slot)
+        return (number + (values >= upper.take(number))).astype(np.int32)
+
+    return by_table

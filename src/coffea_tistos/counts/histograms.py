@@ -1,0 +1,89 @@
+"""Turning histograms that a user already has into `Counts`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from coffea_tistos.counts.cells import Cell
+from coffea_tistos.counts.counts import Counts
+from coffea_tistos.counts.layers import ENTRIES, MAGNITUDES, SQUARES, VALUES, VARIANCES
+from coffea_tistos.counts.recipe import Recipe
+from coffea_tistos.errors import InputError, unknown
+from coffea_tistos.settings.axes import describe_axis, to_axis
+from coffea_tistos.settings.base import listed
+from coffea_tistos.settings.trigger import described_trigger
+from coffea_tistos.stats import effective_size
+
+# For each set of overlapping categories, the disjoint cells as sums of them.
+_TIS_ONLY, _TOS_ONLY, _BOTH = {"tis": 1, "tistos": -1}, {"tos": 1, "tistos": -1}, {"tistos": 1}
+_CELLS: dict[tuple[str, ...], dict[Cell, dict[str, int]]] = {
+    ("pass", "fail"): {Cell.FAIL: {"fail": 1}, Cell.PASS: {"pass": 1}},
+    ("pass", "total"): {Cell.FAIL: {"total": 1, "pass": -1}, Cell.PASS: {"pass": 1}},
+    ("tis", "tistos"): {Cell.TIS: _TIS_ONLY, Cell.TIS_TOS: _BOTH},
+    ("tis", "tos", "tistos"): {Cell.TIS: _TIS_ONLY, Cell.TIS_TOS: _BOTH, Cell.TOS: _TOS_ONLY},
+    ("tis", "tos", "tistos", "trig"): {
+        Cell.TIS_TOS_TRIG: _BOTH,
+        Cell.TIS_TRIG: _TIS_ONLY,
+        Cell.TOS_TRIG: _TOS_ONLY,
+        Cell.TRIG: {"trig": 1, "tis": -1, "tos": -1, "tistos": 1},
+    },
+}
+
+
+def counts_from_histograms(
+    histograms: Mapping[str, Any], *, names: str | Sequence[str] = (), mass: str | None = None
+) -> Counts:
+    """Make counts from histograms of overlapping categories.
+
+    >>> counts_from_histograms({"tis": tis, "tistos": tistos}, mass="B_M")
+
+    Parameters
+    ----------
+    histograms
+        `hist` or uproot histograms under the keys tis and tistos, optionally with tos, or with tos
+        and trig (which must contain both TIS and TOS); or under pass, with fail or total.
+    names
+        New names for the axes, in order.
+    mass
+        The name of the discriminating variable's axis, if there is one.
+    """
+    cells = next((cells for keys, cells in _CELLS.items() if set(keys) == set(histograms)), None)
+    if cells is None:
+        valid = "; ".join(", ".join(keys) for keys in _CELLS)
+        raise InputError(f"got histograms of {', '.join(histograms)}, but need one of: {valid}")
+    given = {key: h.to_hist() if hasattr(h, "to_hist") else h for key, h in histograms.items()}
+    specs, *others = ([describe_axis(axis) for axis in h.axes] for h in given.values())
+    if any(_bins(other) != _bins(specs) for other in others):
+        raise InputError("the histograms have different bins")
+    if (names := listed(names)) and len(names) != len(specs):
+        raise InputError(f"got {len(names)} names for {len(specs)} axes")
+    specs = [s | {"name": n, "label": ""} for s, n in zip(specs, names, strict=False)] or specs
+    found = [spec["name"] for spec in specs]
+    if mass is not None and mass not in found:
+        raise unknown("axis", mass, found)
+    order = sorted(range(len(found)), key=lambda i: found[i] == mass)
+    axes = [to_axis(specs[i]) for i in order]
+
+    sums = {
+        key: np.array([h.values(), h.values() if h.variances() is None else h.variances()], float)
+        for key, h in given.items()
+    }
+    disjoint = np.stack([sum(sign * sums[k] for k, sign in c.items()) for c in cells.values()], 1)
+    values, variances = disjoint.transpose(0, 1, *(i + 2 for i in order))
+    # Single precision, as in a TH3F, leaves a residue where a category equals another.
+    if (variances < -1e-6 * max(part[1].max() for part in sums.values())).any():
+        raise InputError("the histograms are not nested: a category exceeds one that contains it")
+    variances = variances.clip(0)
+    total, squares = (part.sum(-1) if mass else part for part in (values, variances))
+    layers = {VALUES: values, MAGNITUDES: np.abs(total), SQUARES: squares}
+    layers[ENTRIES] = effective_size(np.abs(total), squares)
+    layers |= {} if np.array_equal(values, variances) else {VARIANCES: variances}
+    roles = {role: "histogram" for cell in cells for role in cell.roles}
+    binned, last = (axes[:-1], axes[-1]) if mass else (axes, None)
+    recipe = Recipe(trigger=described_trigger(roles), axes=tuple(binned), mass=last)
+    return Counts(recipe, list(cells), layers)
+
+
+def _bins(specs: list[dict[str, Any]]) -> list[Any]:
+    return [spec.get("edges") or spec["categories"] for spec in specs]

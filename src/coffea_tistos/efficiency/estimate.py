@@ -1,0 +1,212 @@
+"""`Estimate` and `Efficiency`: values on axes, each with an interval and a status."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import hist
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from coffea_tistos import plots, tables
+from coffea_tistos.efficiency.slicing import Pick, groups_of, picks_of, position_of
+from coffea_tistos.errors import InputError
+from coffea_tistos.settings import Axis
+from coffea_tistos.stats import Array
+from coffea_tistos.stats.intervals import z_score
+from coffea_tistos.stats.status import Status
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
+SCALE_FACTOR = "scale factor"
+PER_BIN = ("value", "low", "high", "unclipped", "own_variance", "factors", "status")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Estimate(tables.Tabular):
+    """Efficiencies in the bins of `axes`; a total has none. It slices like a `hist`.
+
+    >>> estimate[5000j:, 0].value, estimate[{"B_ETA": 3.2j}].plot()
+
+    Attributes
+    ----------
+    value, low, high
+        The efficiency and the bounds of its interval. NaN where it is undefined.
+    status
+        "ok", or the reason why not; see `Status`.
+    unclipped
+        The value before it was limited to [0, 1]. Use this one in sums.
+    details
+        For a projection or total: `block`, the block that each bin was pooled into, and
+        `extrapolated`, the share of N_sel that lies below the trigger's threshold.
+    """
+
+    name: str
+    axes: tuple[Axis, ...]
+    confidence: float
+    value: Array
+    low: Array
+    high: Array
+    status: Array
+    unclipped: Array
+    own_variance: Array
+    factors: Array
+    coupling: Array
+    details: dict[str, Array] = field(default_factory=dict, kw_only=True)
+
+    @property
+    def label(self) -> str:
+        special = {"pass": "Efficiency", SCALE_FACTOR: "Data / simulation"}
+        return special.get(self.name) or f"{tables.TITLES[self.name]} efficiency"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.value.shape
+
+    @property
+    def error(self) -> Array:
+        """Half the width of the interval, scaled to one standard deviation."""
+        return (self.high - self.low) / (2 * z_score(self.confidence))
+
+    def covariance(self) -> Array:
+        """Between all bins, in flattened order, from linear propagation."""
+        factors = self.factors.reshape(self.value.size, -1)
+        return np.diag(self.own_variance.ravel()) + factors @ self.coupling @ factors.T
+
+    def average(self, spectrum: "hist.Hist[Any] | ArrayLike") -> "Estimate":
+        """The mean over a reference spectrum: a histogram or an array with the same bins."""
+        weights = np.asarray(spectrum.values() if hasattr(spectrum, "axes") else spectrum, float)  # type: ignore[union-attr]
+        if weights.shape != self.shape or not weights.sum() > 0:
+            raise InputError(f"the spectrum needs the shape {self.shape} and a positive sum")
+        used = weights != 0
+        weights, factors = weights[used] / weights.sum(), self.factors[used]
+        shared = ((factors @ self.coupling) * factors).sum(axis=-1)
+        # At 0 or 1 the propagated variance vanishes, but the interval does not.
+        own = weights**2 @ np.maximum(self.own_variance[used], self.error[used] ** 2 - shared)
+        mean, factors = weights @ self.unclipped[used], weights @ factors
+        half_width = z_score(self.confidence) * np.sqrt(own + factors @ self.coupling @ factors)
+        ceiling = np.inf if self.name == SCALE_FACTOR else 1
+        value = np.clip(mean, 0, ceiling)
+        reasons = {*map(Status, self.status[used])} - {Status.CLIPPED, Status.UNCONSTRAINED}
+        reasons.add(Status.CLIPPED if abs(value - mean) > 1e-12 else Status.OK)
+        status = max(reasons, key=lambda reason: reason.rank)
+        numbers = value, *np.clip([value - half_width, value + half_width], 0, ceiling)
+        parts = *numbers, np.array(status.value, object), mean, own, factors, self.coupling
+        return Estimate(self.name, (), self.confidence, *map(np.asarray, parts))
+
+    def __getitem__(self, index: object) -> "Estimate":
+        picks = picks_of(self.axes, index)
+        merges = any((pick.sizes > 1).any() for pick in picks)
+        return self._merged(picks) if merges else self._picked(picks)
+
+    def _merged(self, picks: list[Pick]) -> "Estimate":
+        raise InputError("only a whole efficiency can merge bins; do that first, or use `average`")
+
+    def _picked(self, picks: Sequence[Pick]) -> "Estimate":
+        rows = np.arange(self.value.size).reshape(self.shape)[np.ix_(*(p.starts for p in picks))]
+        axes = tuple(pick.axis for pick in picks if pick.axis is not None)
+        return self._taken(axes, rows.reshape([len(axis) for axis in axes]))
+
+    def _taken(self, axes: tuple[Axis, ...], rows: Array) -> "Estimate":
+        def taken(part: Array) -> Array:
+            return part.reshape(self.value.size, *part.shape[len(self.axes) :])[rows, ...]
+
+        parts = {name: taken(getattr(self, name)) for name in PER_BIN}
+        details = {k: part if k == "block" else taken(part) for k, part in self.details.items()}
+        return Estimate(
+            self.name, axes, self.confidence, **parts, coupling=self.coupling, details=details
+        )
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.value, dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        return str(self.table()) if self.axes else f"{self.label}: {tables.interval(self)}"
+
+    def table(self) -> tables.Table:
+        return tables.of_bins(self)
+
+    def to_dataframe(self) -> "DataFrame":
+        """One row for each bin."""
+        return tables.dataframe(self)
+
+    def to_hist(self) -> "hist.Hist[hist.storage.Weight]":
+        """The values, with the square of `error` as their variances."""
+        histogram = hist.Hist(*self.axes, storage=hist.storage.Weight(), label=self.label)
+        histogram[...] = np.stack([self.value, self.error**2], axis=-1)
+        return histogram
+
+    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """Points with intervals for one axis, a map for two. `options` go to matplotlib."""
+        return plots.draw_bins(ax, self, **options)
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Efficiency(Estimate):
+    """An `Estimate` in every bin, with its projections and totals. Its slices can merge bins.
+
+    >>> tos.total, tos.project("B_PT", "B_ETA"), tos[5000j::sum, sum]
+
+    Attributes
+    ----------
+    total, measurable_total
+        sum(N_category) / sum(N_sel) over the bins, and without those below the threshold.
+    ratio_of_sums
+        The efficiency of the summed counts, which ignores the binning. It is biased where TIS and
+        TOS are correlated, and serves for comparison only.
+    """
+
+    projections: dict[str, Estimate]
+    planes: dict[tuple[str, ...], Estimate]  # the projections onto two of three or more axes
+    total: Estimate
+    measurable_total: Estimate
+    ratio_of_sums: Estimate
+    # Estimates any groups of bins from the yields, which are not saved.
+    _grouped: Callable[[tuple[Axis, ...], Array], Estimate] | None = None
+
+    def project(self, *names: str) -> Estimate:
+        """The efficiency in the bins of these axes, in this order."""
+        order = [position_of(self.axes, name) for name in names]
+        if len(set(order)) < len(order):
+            raise InputError(f"cannot project onto {', '.join(names)}: an axis repeats")
+        found = self[{i: sum for i in range(len(self.axes)) if i not in order}]
+        rows = (
+            np.arange(found.value.size)
+            .reshape(found.shape)
+            .transpose(np.argsort(np.argsort(order)))
+        )
+        return found._taken(tuple(self.axes[i] for i in order), rows)
+
+    def _merged(self, picks: list[Pick]) -> Estimate:
+        is_summed = [
+            p.axis is None and p.sizes[0] == n for p, n in zip(picks, self.shape, strict=True)
+        ]
+        rest = {
+            a.name: p
+            for a, p, summed in zip(self.axes, picks, is_summed, strict=True)
+            if not summed
+        }
+        known = self.planes | {(): self.total} | {(n,): e for n, e in self.projections.items()}
+        if tuple(rest) in known and all((pick.sizes == 1).all() for pick in rest.values()):
+            return known[tuple(rest)]._picked([*rest.values()])
+        if self._grouped is None:
+            raise InputError("a saved result cannot merge these bins; estimate again from counts")
+        axes = tuple(pick.axis for pick in picks if pick.axis is not None)
+        return self._grouped(axes, groups_of(self.axes, picks))
+
+    def views(self) -> dict[str, Estimate]:
+        """The "total", the "bins", and for several axes each "projection <axis>"."""
+        projections = self.projections if len(self.axes) > 1 else {}
+        named = {f"projection {name}": part for name, part in projections.items()}
+        return {"total": self.total} | ({"bins": self} if self.axes else {}) | named

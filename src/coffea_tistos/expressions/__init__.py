@@ -1,0 +1,1 @@
+"""The grammar of cuts and weights, and evaluating it on columns."""

@@ -1,1 +1,0 @@
-"""From events to `Counts`: reading, evaluating, filling and merging. Workers need only this."""

@@ -1,0 +1,128 @@
+"""Reading a surveyed file, with its friends, a range of entries at a time."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+import awkward as ak
+
+from coffea_tistos.counts.branches import Branches, Column
+from coffea_tistos.counts.selector import Selector
+from coffea_tistos.errors import unknown
+from coffea_tistos.inputs.survey import File
+from coffea_tistos.inputs.trees import Keep, Tree, open_tree
+from coffea_tistos.settings.dataset import Range
+
+
+class Wanted:
+    """Whether a branch could be needed by any of these selectors."""
+
+    def __init__(self, selectors: Iterable[Selector]) -> None:
+        self._selectors = tuple(selectors)
+        names = {name for own in self._selectors for name in own.needs(None, *own.quantities())}
+        self.names = {
+            n for name in names for n in (name, name.replace(".", "_"), name.split(".")[0])
+        }
+        self._answers = dict.fromkeys(self.names, True)
+
+    def add(self, *names: str) -> None:
+        self._answers |= dict.fromkeys(names, True)
+
+    @classmethod
+    def by(cls, selectors: Collection[Selector]) -> "Wanted | None":
+        """None if a Python function could ask for any branch."""
+        return None if any(selector.functions for selector in selectors) else cls(selectors)
+
+    def __call__(self, name: str) -> bool:
+        if name not in self._answers:
+            self._answers[name] = any(selector.may_read(name) for selector in self._selectors)
+        return self._answers[name]
+
+
+def check_branches(selector: Selector, files: Iterable[File]) -> None:
+    """Before the long work, that each file has what the selector needs."""
+    for file in {file.names: file for file in reversed(list(files))}.values():
+        branches = Branches(file)
+        for name in sorted(selector.needs(branches, *selector.quantities())):
+            branches.path_of(name, file.path)
+
+
+class Chunk:
+    """A range of entries, with `metadata` as in coffea. A branch is read when asked for."""
+
+    def __init__(
+        self, file: File, trees: Sequence[Tree], entries: Range, metadata: Mapping[str, object]
+    ) -> None:
+        self._file, (self._tree, *self._friends), (self._start, self._stop) = file, trees, entries
+        self._arrays: dict[str, Column] = {}
+        self.read_by_coffea: list[Any] = []
+        self.fields = file.names
+        where = {"filename": file.path, "treename": file.source.tree, "fileuuid": file.identity}
+        self.metadata = {**metadata, **where, "entrystart": self._start, "entrystop": self._stop}
+
+    def __len__(self) -> int:
+        return self._stop - self._start
+
+    def keys(self) -> Collection[str]:
+        return self.fields
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self._arrays:
+            self._arrays[name] = self._read(name)
+        return self._arrays[name]
+
+    def _read(self, name: str) -> Column:
+        if name in self._tree.names:
+            return self._tree.read(name, self._start, self._stop)
+        if name not in self.fields:
+            raise unknown("branch", name, self.fields, self._file.path)
+        parts = []
+        for piece, tree in zip(self._file.friends, self._friends, strict=True):
+            start, stop = max(self._start - piece.offset, 0), self._stop - piece.offset
+            if start < min(stop, piece.entries):
+                parts.append(tree.read(name, start, min(stop, piece.entries)))
+        return parts[0] if len(parts) == 1 else ak.concatenate(parts)
+
+    def nano_events(self) -> Column:
+        """Of NanoAOD, the NanoEvents that a `Runner` would give. Other chunks stay as they are."""
+        if not self._tree.is_nanoaod:
+            return self
+        return self._tree.nano_events(
+            entry_start=self._start,
+            entry_stop=self._stop,
+            schemaclass=_quiet_schema(),
+            metadata=dict(self.metadata),
+            access_log=self.read_by_coffea,
+        )
+
+
+@cache
+def _quiet_schema() -> type:
+    from coffea.nanoevents import NanoAODSchema
+
+    return type("QuietSchema", (NanoAODSchema,), {"warn_missing_crossrefs": False})
+
+
+@contextmanager
+def open_chunks(
+    file: File, steps: Iterable[Range], keep: Keep, metadata: Mapping[str, object]
+) -> Iterator[Iterator[Chunk]]:
+    current: list[Chunk] = []
+
+    def chunks() -> Iterator[Chunk]:
+        for step in steps:
+            current[:] = [Chunk(file, trees, step, metadata)]
+            yield current[0]
+
+    with ExitStack() as stack:
+        sources = file.source, *(piece.source for piece in file.friends)
+        trees = [stack.enter_context(open_tree(source, keep)) for source in sources]
+        try:
+            yield chunks()
+        except Exception:
+            # If coffea failed on damaged bytes, so does our reading, which says that they are.
+            for chunk in current:
+                for access in chunk.read_by_coffea[-1:]:
+                    chunk[access.branch]
+            raise

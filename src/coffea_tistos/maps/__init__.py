@@ -1,0 +1,1 @@
+"""Applying and comparing efficiencies: weights, scale factors and systematics."""

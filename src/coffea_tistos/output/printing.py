@@ -1,0 +1,73 @@
+"""A result in words and in one table."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Protocol
+
+import numpy as np
+
+from coffea_tistos.background.yields import SWeights
+from coffea_tistos.counts.flow import Loss
+from coffea_tistos.efficiency.estimate import Efficiency
+from coffea_tistos.efficiency.grouping import Signal
+from coffea_tistos.efficiency.record import Record
+from coffea_tistos.fit.results import Fits
+from coffea_tistos.settings import Axis
+from coffea_tistos.stats.status import MEANINGS
+from coffea_tistos.tables import TITLES, Table, bin_labels, interval
+
+
+class Findings(Protocol):
+    """What is written of a `Result`."""
+
+    axes: tuple[Axis, ...]
+    components: dict[str, dict[str, Efficiency]]
+    counts: dict[str, Signal]
+    fits: Fits
+    notes: list[str]
+    record: Record
+    sweights: SWeights | None
+
+    @property
+    def efficiencies(self) -> Mapping[str, Efficiency]: ...
+    @property
+    def datasets(self) -> Mapping[str, "Findings"]: ...
+
+
+def table(result: Findings) -> Table:
+    def rows() -> Iterator[list[str]]:
+        parts = result.efficiencies.values()
+        yield ["total", "", *(interval(part.total) for part in parts)]
+        for axis in result.axes:
+            for i, label in enumerate(bin_labels(axis)):
+                cells = (interval(part.projections[axis.name], (i,)) for part in parts)
+                yield ["" if i else axis.name, label, *cells]
+
+    header = ["", "", *(TITLES[kind] for kind in result.efficiencies)]
+    return Table(header, rows(), _heading(result.record), remarks(result))
+
+
+def _heading(record: Record) -> list[str]:
+    lines = [f"{TITLES[role]}: {text}" for role, text in record.expressions.items()]
+    if (flow := record.flow).read:
+        lost = (
+            f"{n:,} fail {step.subject}" if step.loss == Loss.CUT else f"{n:,} {step}"
+            for step, n in flow.lost.items()
+            if n
+        )
+        lines.append("; ".join([f"{flow.left:,} of {flow.read:,} candidates counted", *lost]))
+    intervals = f"{100 * record.inference.confidence:g}% {record.inference.interval} intervals"
+    return [*lines, f"Method: {record.background['method']}; {intervals}"]
+
+
+def remarks(result: Findings) -> list[str]:
+    """The notes, then each status other than "ok" that occurs, with where and what it means."""
+    found: dict[str, list[str]] = {}
+    for kind, efficiency in result.efficiencies.items():
+        for status, n in Counter(efficiency.status.ravel()).items():
+            where = f"{TITLES[kind]} in {n} of {efficiency.status.size} bins"
+            found.setdefault(status, []).append(where)
+        for part in (efficiency.total, *efficiency.projections.values()):
+            found = {status: [] for status in np.unique(part.status)} | found
+    occurring = (status for status in MEANINGS if status in found)
+    return result.notes + [f"{', '.join([s, *found[s]])}: {MEANINGS[s]}." for s in occurring]

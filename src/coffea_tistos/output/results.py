@@ -1,0 +1,125 @@
+"""The stored format of a result: JSON, alone or inside a ROOT file."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from coffea_tistos.background.yields import SWeights
+from coffea_tistos.efficiency.estimate import PER_BIN, Efficiency, Estimate
+from coffea_tistos.efficiency.record import Record
+from coffea_tistos.errors import InputError
+from coffea_tistos.files import PathLike, check_writable, read_json, write_json
+from coffea_tistos.fit.results import FitResult, Fits
+from coffea_tistos.output.printing import Findings
+from coffea_tistos.output.root import read_root, write_root
+from coffea_tistos.settings import AsDict
+from coffea_tistos.settings.axes import Axis, describe_axis, to_axis
+
+FORMAT, KIND = 1, "a result"
+_ARRAYS = (*PER_BIN, "coupling")
+_TOTALS = ("total", "measurable_total", "ratio_of_sums")
+Loaded = TypeVar("Loaded")
+
+
+def check_destination(path: PathLike, axes: Sequence[Axis]) -> None:
+    if Path(path).suffix not in (".json", ".root"):
+        raise InputError(f"cannot write {path}: a result is .json or .root")
+    if Path(path).suffix == ".root" and len(axes) > 3:
+        raise InputError(f"cannot write {path}: ROOT histograms have at most 3 axes; use .json")
+
+
+def save(path: PathLike, result: Findings) -> None:
+    check_destination(path, result.axes)
+    check_writable(path, [entry.path for entry in result.record.inputs])
+    (write_json if Path(path).suffix == ".json" else write_root)(path, to_dict(result))
+
+
+def load(path: PathLike, make: Callable[..., Loaded]) -> Loaded:
+    read = read_root if Path(path).suffix == ".root" else read_json
+    return _from_dict(read(path, KIND, FORMAT), make)
+
+
+def to_dict(result: Findings) -> dict[str, Any]:
+    components = {
+        name: {kind: _stored_efficiency(part) for kind, part in parts.items()}
+        for name, parts in result.components.items()
+    }
+    signal = next(iter(components))
+    return {
+        "format": FORMAT,
+        "kind": KIND,
+        "axes": [describe_axis(axis) for axis in result.axes],
+        "signal": signal,
+        "efficiencies": components.pop(signal),
+        "counts": result.counts,
+        "notes": result.notes,
+        "other_components": components,
+        "fits": [{k: v for k, v in vars(fit).items() if k != "curves"} for fit in result.fits],
+        "sweights": result.sweights and vars(result.sweights),
+        "record": result.record.to_dict(),
+        "datasets": {name: to_dict(part) for name, part in result.datasets.items()},
+    }
+
+
+def _stored_efficiency(efficiency: Efficiency) -> dict[str, object]:
+    def stored(part: Estimate) -> dict[str, object]:
+        return {name: getattr(part, name) for name in _ARRAYS} | part.details
+
+    planes = [{"axes": names, "bins": stored(part)} for names, part in efficiency.planes.items()]
+    return {
+        "bins": stored(efficiency),
+        "projections": {name: stored(part) for name, part in efficiency.projections.items()},
+        **{name: stored(getattr(efficiency, name)) for name in _TOTALS},
+    } | ({"planes": planes} if planes else {})
+
+
+def _from_dict(stored: AsDict, make: Callable[..., Loaded]) -> Loaded:
+    axes, record = tuple(map(to_axis, stored["axes"])), Record.from_dict(stored["record"])
+    components = {stored["signal"]: stored["efficiencies"]} | stored["other_components"]
+    table, confidence = stored["sweights"], record.inference.confidence
+    return make(
+        axes=axes,
+        components={
+            name: {kind: _efficiency(part, kind, axes, confidence) for kind, part in parts.items()}
+            for name, parts in components.items()
+        },
+        counts=_arrays(stored["counts"]),
+        fits=Fits(map(_fit, stored["fits"])),
+        notes=stored["notes"],
+        record=record,
+        datasets={name: _from_dict(part, make) for name, part in stored["datasets"].items()},
+        sweights=table and SWeights(**table | _arrays({k: table[k] for k in ("edges", "table")})),
+    )
+
+
+def _efficiency(stored: AsDict, kind: str, axes: Sequence[Axis], confidence: float) -> Efficiency:
+    by_name = {axis.name: axis for axis in axes}
+
+    def read(part: AsDict, *names: str) -> Any:
+        arrays = _arrays({key: own for key, own in part.items() if key != "status"})
+        arrays["status"] = np.array(part["status"], object)
+        arrays["coupling"] = arrays["coupling"].reshape([len(arrays["coupling"])] * 2)
+        numbers, own = {key: arrays.pop(key) for key in _ARRAYS}, tuple(by_name[n] for n in names)
+        return Estimate(kind, own, confidence, **numbers, details=arrays)
+
+    return Efficiency(
+        **vars(read(stored["bins"], *by_name)),
+        projections={name: read(part, name) for name, part in stored["projections"].items()},
+        planes={tuple(p["axes"]): read(p["bins"], *p["axes"]) for p in stored.get("planes", ())},
+        **{key: read(stored[key]) for key in _TOTALS},
+    )
+
+
+def _fit(stored: AsDict) -> FitResult:
+    own: dict[str, Any] = {key: np.nan if value is None else value for key, value in stored.items()}
+    own["bin"] = None if stored["bin"] is None else tuple(stored["bin"])
+    own["parameters"] = {k: tuple(_arrays(pair).tolist()) for k, pair in own["parameters"].items()}
+    return FitResult(**own)
+
+
+def _arrays(stored: object) -> Any:
+    if isinstance(stored, dict):
+        return {key: _arrays(part) for key, part in stored.items()}
+    return np.array(stored, float)

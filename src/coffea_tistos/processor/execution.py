@@ -1,0 +1,81 @@
+"""Where and how files are read. None of this changes the counts, except for skipping."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+
+from coffea_tistos.errors import InputError
+from coffea_tistos.files import PathLike
+from coffea_tistos.processor.threads import Threads
+from coffea_tistos.settings import Files
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from coffea_tistos.processor.executors import Workers
+
+CoffeaExecutor: TypeAlias = Any  # coffea has no types
+
+
+class ReadOptions(TypedDict, total=False):
+    """The keywords of `read`, for its overloads."""
+
+    tree: str | None
+    friends: Files
+    friend_tree: str | None
+    threads: int | None
+    executor: CoffeaExecutor
+    client: "Client | None"
+    progress: bool
+    skip_bad_files: bool
+    checkpoint: PathLike | None
+    checkpoint_seconds: float
+
+
+@dataclass(frozen=True)
+class Execution:
+    workers: "Threads | Workers" = field(default_factory=Threads)
+    progress: bool = False
+    skip_bad_files: bool = False
+    checkpoint: PathLike | None = None
+    checkpoint_seconds: float = 10.0
+
+    @contextmanager
+    def progress_bar(self, entries: int) -> Iterator[Callable[[int], None]]:
+        """coffea's executors draw their own."""
+        if not (is_watched(self.progress) and isinstance(self.workers, Threads)):
+            yield lambda _: None
+            return
+        from rich.console import Console
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True) as bar:
+            yield partial(bar.advance, bar.add_task(f"Reading {entries:,} entries", total=entries))
+
+
+def is_watched(progress: bool) -> bool:
+    return progress and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+
+
+@contextmanager
+def start_workers(
+    threads: int | None, executor: CoffeaExecutor, client: "Client | None", progress: bool
+) -> Iterator["Threads | Workers"]:
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be 1 or more, but got {threads}")
+    if executor is None and client is None:
+        yield Threads(threads)
+        return
+    from coffea.processor import DaskExecutor
+
+    from coffea_tistos.processor.executors import Workers
+
+    if executor is None:  # counts compress themselves
+        executor = DaskExecutor(client=client, status=is_watched(progress), compression=None)
+    elif client is not None:
+        raise InputError("give either an executor or a client")
+    with Workers.started(executor) as workers:
+        yield workers

@@ -1,0 +1,126 @@
+"""Running tasks on any of coffea's executors, as `Threads` runs them here."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, Protocol, TypeVar
+
+import cloudpickle
+from coffea.processor import DaskExecutor, FuturesExecutor
+from coffea.processor.executor import ExecutorBase, WorkItem
+from coffea.util import coffea_console
+
+from coffea_tistos.errors import InputError
+
+# An executor gives one sum at its end. For a checkpoint the tasks go in rounds, which grow until
+# waiting for the last task of each costs little.
+FIRST_ROUND, GROWTH, LARGE_ROUND, ROUNDS = 4, 4, 1024, 16
+
+
+class OnFile(Protocol):
+    @property
+    def path(self) -> str: ...
+
+
+Task = TypeVar("Task", bound=OnFile)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: ExecutorBase
+
+    @classmethod
+    @contextmanager
+    def started(cls, executor: ExecutorBase) -> Iterator["Workers"]:
+        """Whatever processes the executor would start for each call are started once."""
+        if not isinstance(executor, ExecutorBase):
+            raise InputError(f"expected one of coffea's executors, but got {executor!r:.60}")
+        with ExitStack() as stack:
+            if isinstance(executor, FuturesExecutor) and not isinstance(executor.pool, Executor):
+                pool = executor.pool(max_workers=executor.workers)
+                stack.callback(pool.shutdown)
+                executor = executor.copy(pool=pool)
+            if isinstance(executor, DaskExecutor) and executor.client is None:
+                from distributed import Client
+
+                executor = executor.copy(client=stack.enter_context(Client(threads_per_worker=1)))
+            stack.callback(setattr, coffea_console, "quiet", coffea_console.quiet)
+            coffea_console.quiet |= not executor.status  # which alone leaves the bars in place
+            yield cls(executor)
+
+    @property
+    def processes(self) -> int:
+        """As far as the executor says."""
+        return getattr(self.executor, "workers", 1)
+
+    def map(self, function: Callable[[Task], T], tasks: Sequence[Task]) -> Iterator[T]:
+        # TaskVine keeps its workers after a call of this name.
+        found = self._sum(partial(_numbered, function), tasks, "Preprocessing")
+        return (result for _, result in sorted(found, key=operator.itemgetter(0)))
+
+    def sums(
+        self, function: Callable[[Task], T], tasks: Sequence[Task], *, early: bool
+    ) -> Iterator[tuple[int, T]]:
+        """As `Threads.sums`. Unless some are wanted `early`, there is one."""
+        size = max(FIRST_ROUND, self.processes) if early else len(tasks)
+        largest = max(LARGE_ROUND, len(tasks) // ROUNDS)
+        while tasks:
+            now, tasks, size = tasks[:size], tasks[size:], min(GROWTH * size, largest)
+            yield len(now), self._sum(partial(_plain, function), now, "Processing")
+
+    def _sum(self, function: Callable[[int, Task], T], tasks: Sequence[Task], title: str) -> T:
+        # An item of one entry is never split, which could cut a file that must be dropped whole.
+        items = [WorkItem("", t.path, "", i, i + 1, b"", {"task": t}) for i, t in enumerate(tasks)]
+        packed = cloudpickle.dumps(function)
+        work: Callable[..., _Done] = partial(_run, packed)
+        executor = self.executor.copy(desc=title)
+        if isinstance(executor, DaskExecutor):  # one copy for each worker, and not for each task
+            executor, work = executor.copy(heavy_input=packed), _run_with_heavy_input
+        done, error = executor(items, work, None)
+        if error := error or (done and done.error):
+            raise error
+        if not done or done.tasks != len(tasks):
+            raise OSError(
+                f"the executor finished {done.tasks if done else 0} of {len(tasks)} tasks"
+            )
+        return done.total
+
+
+@dataclass(frozen=True)
+class _Done:
+    """Bad input comes back as a value, since executors retry an exception and print its trace."""
+
+    tasks: int = 0
+    total: Any = None
+    error: InputError | None = None
+
+    def __add__(self, other: "_Done") -> "_Done":
+        if error := self.error or other.error:
+            return _Done(error=error)
+        return _Done(self.tasks + other.tasks, self.total + other.total)
+
+
+_unpacked = lru_cache(maxsize=1)(cloudpickle.loads)
+
+
+def _run(packed: bytes, item: WorkItem) -> _Done:
+    try:
+        return _Done(1, _unpacked(packed)(item.entrystart, item.usermeta["task"]))
+    except InputError as error:
+        return _Done(error=error)
+
+
+def _run_with_heavy_input(item_and_packed: tuple[WorkItem, bytes]) -> _Done:
+    return _run(item_and_packed[1], item_and_packed[0])
+
+
+def _numbered(function: Callable[[Task], T], number: int, task: Task) -> list[tuple[int, T]]:
+    return [(number, function(task))]
+
+
+def _plain(function: Callable[[Task], T], number: int, task: Task) -> T:
+    return function(task)

@@ -1,0 +1,82 @@
+"""Choosing inputs: correlations, separation power, pruning, and one-at-a-time scans."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from coffea_tistos.selection.classifier import as_inputs
+from coffea_tistos.selection.samples import Rows, SampleLike, TrainingSample, load
+from coffea_tistos.selection.transforms import weighted_moments
+from coffea_tistos.settings.base import Several, listed
+from coffea_tistos.stats import Array
+from coffea_tistos.stats.separation import Sample, separation_power
+
+
+def rank_variables(
+    signal: Several[SampleLike],
+    background: Several[SampleLike],
+    variables: str | Sequence[str],
+    *,
+    fraction: float = 0.5,
+) -> dict[str, float]:
+    """The separation power of each expression, best first. Samples are as in `Training`.
+
+    >>> rank_variables("simulation.root", {"files": "data.root", "cuts": "B_M > 5350"}, "B_PT")
+    """
+    names, classes = listed(variables), {"signal": signal, "background": background}
+    rows = (
+        load([*map(TrainingSample.parse, listed(own))], role, names)
+        for role, own in classes.items()
+    )
+    return separations(*rows, variables=names, fraction=fraction)
+
+
+def separations(
+    *classes: Rows, variables: Sequence[str], fraction: float = 0.5
+) -> dict[str, float]:
+    powers = {}
+    for name in variables:
+        first, second = (Sample(table.values[name], table.weights) for table in classes)
+        powers[name] = separation_power(first, second, fraction)
+    return dict(sorted(powers.items(), key=lambda item: -item[1]))
+
+
+def correlations(table: Rows, variables: Sequence[str]) -> Array:
+    inputs = as_inputs([table.values[name] for name in variables]).astype(float)
+    covariance = weighted_moments(inputs, table.weights)[1]
+    with np.errstate(all="ignore"):
+        scale = np.sqrt(np.diag(covariance))
+        return covariance / np.outer(scale, scale)
+
+
+def strongest_correlations(*classes: Rows, variables: Sequence[str]) -> Array:
+    """The larger size of the two classes' coefficients, with zeros on the diagonal."""
+    sizes = np.nan_to_num([np.abs(correlations(table, variables)) for table in classes], posinf=0)
+    return sizes.max(axis=0) * (1 - np.eye(len(variables)))
+
+
+def prune(*classes: Rows, variables: Sequence[str], limit: float) -> tuple[str, ...]:
+    """Going from the best separating input down, drop each that is too like one already kept."""
+    ranked = list(separations(*classes, variables=variables))
+    strength = strongest_correlations(*classes, variables=ranked)
+    kept: list[int] = []
+    for i in range(len(ranked)):
+        if (strength[i, kept] <= limit).all():
+            kept.append(i)
+    return tuple(name for name in variables if ranked.index(name) in kept)
+
+
+def remove_each(auc_of: Callable[[list[str]], float], variables: Sequence[str]) -> dict[str, float]:
+    """The AUC without each input."""
+    others = {name: [other for other in variables if other != name] for name in variables}
+    return {name: auc_of(rest) if rest else 0.5 for name, rest in others.items()}
+
+
+def add_best(auc_of: Callable[[list[str]], float], variables: Sequence[str]) -> dict[str, float]:
+    """Inputs in the order in which each helps most, with the AUC once it has been added."""
+    chosen: dict[str, float] = {}
+    while left := [name for name in variables if name not in chosen]:
+        aucs = {name: auc_of([*chosen, name]) for name in left}
+        best = max(aucs, key=aucs.__getitem__)
+        chosen[best] = aucs[best]
+    return chosen

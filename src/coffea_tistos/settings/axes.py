@@ -1,0 +1,150 @@
+"""Binnings: `hist` axes, and how files spell them."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any
+
+import boost_histogram
+import hist
+import numpy as np
+from pydantic import BeforeValidator, PlainValidator, PositiveInt, StrictInt
+
+from coffea_tistos.errors import InputError, prefixed
+from coffea_tistos.files import PathLike
+from coffea_tistos.settings.base import AsDict, Items, Settings, Several, Span, Takes, anchored
+from coffea_tistos.settings.loading import read_settings
+from coffea_tistos.stats import Array
+
+Axis = hist.axis.Variable | hist.axis.IntCategory | hist.axis.StrCategory
+AxisLike = boost_histogram.axis.Axis | AsDict
+MAX_BINS = 1_000_000
+MAX_BINS_WITH_MASS = 25_000_000
+
+
+class Bins(Settings):
+    """An expression, with `edges`, a number of equal `bins` in a `range`, or `categories`."""
+
+    name: str
+    label: str = ""
+    edges: tuple[float, ...] | None = None
+    bins: PositiveInt | None = None
+    range: Span | None = None
+    categories: tuple[StrictInt | str, ...] | None = None
+
+    def build(self) -> Axis:
+        named: dict[str, Any] = {"name": self.name, "label": self.label}
+        if self.categories:
+            if len(set(self.categories)) < len(self.categories):
+                raise InputError(f"the categories of {self.name} repeat")
+            if all(isinstance(category, int) for category in self.categories):
+                return hist.axis.IntCategory(map(int, self.categories), overflow=False, **named)
+            return hist.axis.StrCategory(list(map(str, self.categories)), overflow=False, **named)
+        if self.bins and self.range and self.edges is None:
+            check_size([self.bins])
+            return hist.axis.Variable(even_edges(*self.range, self.bins), flow=False, **named)
+        if self.edges is None or len(self.edges) < 2 or self.bins or self.range:
+            raise InputError(
+                f"{self.name} needs two or more edges, bins and a range, or categories"
+            )
+        for low, high in zip(self.edges, self.edges[1:], strict=False):
+            if not low < high:
+                raise InputError(
+                    f"the edges of {self.name} must increase, but {high:g} follows {low:g}"
+                )
+        return hist.axis.Variable(self.edges, flow=False, **named)
+
+
+def even_edges(low: float, high: float, bins: int) -> Array:
+    """Equal bins whose edges are the numbers that one would type: 0.3, not 0.30000000000000004."""
+    edges = np.round(np.linspace(low, high, bins + 1), 10 - int(np.log10((high - low) / bins)))
+    edges[[0, -1]] = low, high
+    return edges
+
+
+def is_category(axis: object) -> bool:
+    return isinstance(axis, hist.axis.IntCategory | hist.axis.StrCategory)
+
+
+def describe_axis(axis: Any, *, label: bool = True) -> dict[str, Any]:
+    """The settings that rebuild an axis. JSON has no infinity, so open ends are text."""
+    has_label = label and axis.label != axis.name
+    named = {"name": axis.name} | ({"label": axis.label} if has_label else {})
+    if is_category(axis):
+        return named | {"categories": list(axis)}
+    if isinstance(axis, hist.axis.Boolean):
+        return named | {"categories": [0, 1]}
+    edges = axis.edges
+    if isinstance(axis, hist.axis.Regular) and axis.transform is None:
+        edges = even_edges(edges[0], edges[-1], len(axis))
+    return named | {"edges": [edge if np.isfinite(edge) else str(edge) for edge in edges.tolist()]}
+
+
+def to_axis(value: AxisLike) -> Axis:
+    """A `Variable` or category axis without flow bins, from any `hist` axis or its settings."""
+    if isinstance(value, boost_histogram.axis.Axis):
+        if not (name := getattr(value, "name", "")):
+            raise InputError("an axis needs a name: the expression that it bins")
+        if value.traits.growth:
+            raise InputError(f"the axis {name} may not grow; list its bins")
+        value = describe_axis(value)
+    return Bins.parse(value).build()
+
+
+def _from_file(given: object) -> object:
+    return load_binning(anchored(given)) if isinstance(given, str | os.PathLike) else given
+
+
+CheckedAxis = Annotated[Axis, PlainValidator(to_axis, json_schema_input_type=Bins)]
+AxisList = Annotated[
+    Items[CheckedAxis], BeforeValidator(_from_file, json_schema_input_type=list[Bins] | Bins | str)
+]
+AxesLike = Several[AxisLike] | PathLike
+Axes = Takes[AxesLike, AxisList]
+
+
+class _BinningFile(Settings):
+    variables: Items[str]
+    bins: list[Any]
+    labels: Items[str] = ()
+
+    def axes(self) -> list[Axis]:
+        flat = self.bins and not isinstance(self.bins[0], list | Mapping)
+        bins = [self.bins] if flat else self.bins
+        labels = self.labels or [""] * len(self.variables)
+        if not len(self.variables) == len(bins) == len(labels):
+            raise InputError(
+                f"{len(self.variables)} variables need as many lists of bins and labels, "
+                f"but there are {len(bins)} and {len(self.labels)}"
+            )
+        axes = []
+        for name, label, spec in zip(self.variables, labels, bins, strict=True):
+            settings = spec if isinstance(spec, Mapping) else {"edges": spec}
+            with prefixed(f"the bins of {name}"):
+                axes.append(to_axis({"name": name, "label": label, **settings}))
+        return axes
+
+
+def load_binning(path: PathLike) -> list[Axis]:
+    """The axes of a binning file: `variables`, their `bins`, and optional `labels`.
+
+    >>> axes = load_binning("binning.yaml")
+    """
+    content = read_settings(path)
+    with prefixed(path):
+        return _BinningFile.parse(content).axes()
+
+
+def check_size(sizes: Iterable[int], mass_bins: int = 1) -> None:
+    bins = float(np.prod(list(sizes), dtype=float))
+    if bins > MAX_BINS:
+        raise InputError(f"the binning has {bins:,.0f} bins, and the limit is {MAX_BINS:,}")
+    if bins * mass_bins > MAX_BINS_WITH_MASS:
+        raise InputError(
+            f"{bins:,.0f} bins of {mass_bins:,} mass bins each are over the limit of "
+            f"{MAX_BINS_WITH_MASS:,}; use fewer of either"
+        )
+
+
+def same_bins(first: Sequence[Axis], second: Sequence[Axis]) -> bool:
+    own, other = ([describe_axis(axis, label=False) for axis in axes] for axes in (first, second))
+    return own == other

@@ -1,0 +1,204 @@
+"""The base of every description: frozen, strict about keys, and readable from YAML or JSON."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from pathlib import Path
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Generic,
+    Literal,
+    ParamSpec,
+    Self,
+    TypeAlias,
+    TypeVar,
+    cast,
+    dataclass_transform,
+)
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat
+from pydantic._internal._model_construction import ModelMetaclass
+
+from coffea_tistos.errors import InputError, prefixed, unknown
+from coffea_tistos.files import PathLike
+from coffea_tistos.settings.loading import read_settings
+from coffea_tistos.stats import Array
+
+T = TypeVar("T")
+Given = TypeVar("Given")
+Keywords = ParamSpec("Keywords")
+AsDict = Mapping[str, Any]
+Style = Literal["LHCb", "CMS", "ATLAS", "ALICE", "plain"]
+# To a type checker this is a default, which lets `replace` share the constructor's keywords.
+REQUIRED: Any = ...
+_folder: ContextVar[Path | None] = ContextVar("the folder of the file being loaded", default=None)
+
+
+class Takes(Generic[Given, T]):
+    """`Takes[A, B]` is a setting that is given as A and held as B. pydantic sees only B."""
+
+    if TYPE_CHECKING:
+
+        def __get__(self, instance: object, owner: object) -> T: ...
+        def __set__(self, instance: object, value: Given) -> None: ...
+
+    def __class_getitem__(cls, given_and_held: tuple[object, object]) -> object:
+        return given_and_held[1]
+
+
+def default(held: object) -> Any:
+    """The default of a setting that `Takes` other forms."""
+    return held
+
+
+def listed(value: Any) -> tuple[Any, ...]:
+    """Where several are expected, one will do."""
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return tuple(value)
+    return () if value is None else (value,)
+
+
+def anchored(path: PathLike) -> str:
+    """A path in a settings file is relative to that file."""
+    text, folder = os.fspath(path), _folder.get()
+    return text if folder is None or "://" in text else str(folder / Path(text).expanduser())
+
+
+def _increasing(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] >= pair[1]:
+        raise InputError(f"the lower edge must come first and be smaller, but got {list(pair)}")
+    return pair
+
+
+class _OneOrMany:
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+        many = handler(schema)
+        return {"anyOf": [many, many["items"]]} if "items" in many else many
+
+
+Several: TypeAlias = T | Sequence[T] | None
+Items = Annotated[tuple[T, ...], BeforeValidator(listed), _OneOrMany()]
+Many = Takes[Several[T], Items[T]]
+Span = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_increasing)]
+SpanLike = Sequence[float] | Array
+Window = Takes[SpanLike, Span]
+
+
+class _Documented(ModelMetaclass):
+    """`help` and `inspect` show the settings, and none of pydantic's own members."""
+
+    def __dir__(cls) -> list[str]:
+        hidden = {*dir(pydantic.BaseModel), "parse", "part", "respell"}
+        return [name for name in super().__dir__() if name not in hidden and name[0] != "_"]
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        fields, kind = cast("type[Settings]", cls).model_fields, inspect.Parameter
+        written: dict[str, object] = {}
+        for base in cls.__mro__:
+            written |= inspect.get_annotations(base) | written
+        parameters = [
+            kind(
+                name,
+                kind.POSITIONAL_OR_KEYWORD if field.kw_only is False else kind.KEYWORD_ONLY,
+                default=kind.empty if field.is_required() else field.default,
+                annotation=annotation,
+            )
+            for name, annotation in written.items()
+            if (field := fields.get(name))
+        ]
+        return inspect.Signature(sorted(parameters, key=lambda parameter: parameter.kind))
+
+    @__signature__.setter
+    def __signature__(cls, pydantics_own: object) -> None: ...
+
+
+@dataclass_transform(kw_only_default=True, field_specifiers=(Field,))
+class Settings(pydantic.BaseModel, metaclass=_Documented):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    def __init__(self, /, *values: object, **named: object) -> None:
+        fields = type(self).model_fields
+        positional = [name for name, field in fields.items() if field.kw_only is False]
+        if len(values) > len(positional):
+            raise TypeError(f"{type(self).__name__} takes {len(positional)} positional values")
+        try:
+            super().__init__(**dict(zip(positional, values, strict=False)), **named)
+        except pydantic.ValidationError as error:
+            raise _first_problem(error) from None
+
+    # Tells pydantic that nested settings need not pass through this constructor.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @classmethod
+    def parse(cls, content: object) -> Self:
+        """Validate the content of a settings file."""
+        try:
+            return cls.model_validate(content)
+        except pydantic.ValidationError as error:
+            raise _first_problem(error) from None
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read these settings from a YAML or JSON file."""
+        content, outer = read_settings(path), _folder.set(Path(path).parent)
+        try:
+            with prefixed(path):
+                return cls.parse(content)
+        finally:
+            _folder.reset(outer)
+
+    def replace(self, *_: Any, **changes: Any) -> Self:
+        """A copy with some settings changed. It takes the constructor's keywords."""
+        kept = {name: getattr(self, name) for name in self.model_fields_set}
+        return self.parse(kept | changes)
+
+    def part(self, kind: type["Settings"]) -> dict[str, Any]:
+        """Those of these settings that another kind has."""
+        return {name: getattr(self, name) for name in kind.model_fields}
+
+    @classmethod
+    def respell(cls, content: Any) -> object:
+        """Turn the other ways of writing these settings into their fields."""
+        return content
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, content: object) -> object:
+        if isinstance(content, cls):
+            return content
+        if isinstance(content, Settings) and issubclass(cls, type(content)):
+            content = {name: getattr(content, name) for name in content.model_fields_set}
+        content = cls.respell(content)
+        return check_keys(content, *cls.model_fields) if isinstance(content, Mapping) else content
+
+
+def replacing(kind: Callable[[], Callable[Keywords, T]]) -> "staticmethod[Keywords, T]":
+    """`Settings.replace`, typed with the keywords of the class that is being defined."""
+    return cast("staticmethod[Keywords, T]", Settings.replace)
+
+
+def check_keys(content: object, *valid: str) -> AsDict:
+    if not isinstance(content, Mapping):
+        raise InputError(f"expected the keys {', '.join(valid)}, but got {content!r:.60}")
+    for key in content:
+        if key not in valid:
+            raise unknown("key", str(key), valid)
+    return content
+
+
+def _first_problem(error: pydantic.ValidationError) -> InputError:
+    problem = error.errors()[0]
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "missing":
+        message = "this is required"
+    elif problem["type"] == "model_type":
+        message = f"expected keys and values, but got {problem['input']!r:.60}"
+    elif problem["type"] != "value_error":
+        message += f", but got {problem['input']!r:.60}"
+    place = ".".join(str(part) for part in problem["loc"])
+    return InputError(f"{place}: {message}" if place else message)

@@ -1,0 +1,73 @@
+"""A quantity is anything with one value for each candidate: an expression or a function."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Annotated, Any, Protocol, Self, TypeAlias, runtime_checkable
+
+from pydantic import PlainValidator, WithJsonSchema
+
+from coffea_tistos.errors import InputError
+from coffea_tistos.settings.base import Items, Several, Takes, listed
+
+Events: TypeAlias = Any  # NanoEvents, an awkward array, a DataFrame or a dict; most have no types
+
+
+@runtime_checkable
+class Derived(Protocol):
+    """A column computed from expressions that it declares, such as a BDT's score."""
+
+    @property
+    def expressions(self) -> tuple[str, ...]: ...
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    def compute(self, columns: Any) -> object: ...
+
+
+@dataclass(frozen=True)
+class Function:
+    """A user's function of the events, known by its code and state when it was first given."""
+
+    call: Callable[[Events], object] = field(compare=False, repr=False)
+    fingerprint: str
+
+    @classmethod
+    def of(cls, call: Callable[[Events], object]) -> Self:
+        from dask.tokenize import tokenize
+
+        # Alone, whatever can be imported would be known only by its name.
+        inner = getattr(call, "func", call)
+        codes = [getattr(part, "__code__", None) for part in (inner, type(inner).__call__)]
+        token = tokenize(SimpleNamespace(call=call, code=codes[0]), codes[1])
+        return cls(call, f"{getattr(inner, '__name__', type(inner).__name__)}() #{token[:16]}")
+
+
+def to_quantity(value: object) -> str | Function | Derived:
+    if isinstance(value, int | float | str) and str(value).strip():
+        return str(value).strip()
+    if isinstance(value, Function | Derived):
+        return value
+    if callable(value):
+        return Function.of(value)
+    raise InputError(f"expected an expression or a function of the events, but got {value!r:.60}")
+
+
+Quantity = Annotated[
+    str | Function | Derived,
+    PlainValidator(to_quantity),
+    WithJsonSchema({"type": ["string", "number"]}),
+]
+QuantityLike = Quantity | float | Callable[[Events], object]
+Quantities = Takes[Several[QuantityLike], Items[Quantity]]
+Definitions = Takes[Mapping[str, QuantityLike], dict[str, Quantity]]
+
+
+def to_quantities(given: Several[QuantityLike]) -> tuple[Quantity, ...]:
+    return tuple(map(to_quantity, listed(given)))
+
+
+def label_of(quantity: Quantity) -> str:
+    """Text that differs between quantities that differ."""
+    return quantity if isinstance(quantity, str) else quantity.fingerprint

@@ -1,0 +1,175 @@
+"""A study's datasets, variations and measurements, and the `Measurement` that they imply."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PlainValidator, PositiveFloat, WithJsonSchema, model_validator
+
+from coffea_tistos.background import AnyMethod, Count, to_method
+from coffea_tistos.background.method import Background
+from coffea_tistos.counts.lumi_mask import LumiMask
+from coffea_tistos.errors import InputError, prefixed
+from coffea_tistos.maps.corrections import RESERVED
+from coffea_tistos.measurement import Measurement
+from coffea_tistos.settings import AxisList, Dataset, Quantity, Settings
+from coffea_tistos.settings.base import Items, Span, anchored, listed
+from coffea_tistos.settings.model import Shape
+from coffea_tistos.settings.pairs import Pairs
+
+NOMINAL = "nominal"
+Period = Annotated[
+    str, Field(coerce_numbers_to_str=True), WithJsonSchema({"type": ["string", "integer"]})
+]
+
+
+def _to_mask(given: object) -> LumiMask:
+    if not isinstance(given, LumiMask | str | os.PathLike):
+        raise InputError(f"expected the path of a luminosity mask, but got {given!r:.60}")
+    return given if isinstance(given, LumiMask) else LumiMask(anchored(given))
+
+
+class StudyDataset(Dataset):
+    """Datasets of one `period` are summed with their `luminosity`, data and simulation apart.
+
+    `cuts`, `weights` and `define` add to every measurement's. `background` replaces theirs.
+    """
+
+    simulation: bool = False
+    period: Period = ""
+    luminosity: PositiveFloat = 1.0
+    cuts: Items[Quantity] = ()
+    weights: Items[Quantity] = ()
+    define: dict[str, Quantity] = {}
+    lumi_mask: Annotated[LumiMask, PlainValidator(_to_mask, json_schema_input_type=str)] | None = (
+        None
+    )
+    background: AnyMethod | None = None
+
+
+@dataclass(frozen=True)
+class StudySample:
+    """The datasets that are summed. Data have the `simulation` that they are divided by, if any."""
+
+    simulated: bool
+    period: str
+    datasets: list[str]
+    simulation: "StudySample | None" = None
+
+    @property
+    def name(self) -> str:
+        return f"{'simulation' if self.simulated else 'data'} {self.period}".strip()
+
+
+def samples_of(datasets: Mapping[str, StudyDataset]) -> dict[str, StudySample]:
+    """Data get the simulation of their period, or else the one without a period."""
+    groups: dict[tuple[bool, str], list[str]] = {}
+    for name, dataset in datasets.items():
+        groups.setdefault((dataset.simulation, dataset.period), []).append(name)
+    plain = {key: StudySample(*key, names) for key, names in groups.items()}
+    return {
+        own.name: own
+        if own.simulated
+        else replace(own, simulation=plain.get((True, own.period), plain.get((True, ""))))
+        for own in plain.values()
+    }
+
+
+class Variation(Settings):
+    """What differs from the nominal measurement.
+
+    Parameters
+    ----------
+    source
+        Variations of one source count once, by their largest shift.
+    background, method
+        Another method with its settings, or the other fit method with the same model.
+    components, range
+        Other shapes by component, and another fit range.
+    signal, sidebands
+        Other windows.
+    axes
+        Another binning. It changes only the totals.
+    cuts, more_cuts, candidates
+        In place of the measurement's cuts, beside them, and other pairs.
+    weights, more_weights
+        In place of the measurement's and the dataset's weights, and beside them.
+    """
+
+    source: str | None = None
+    applies_to: Literal["both", "data", "simulation"] = "both"
+    background: AnyMethod | None = None
+    method: Literal["fit-count", "sweights"] | None = None
+    components: dict[str, Shape] | None = None
+    range: Span | None = None
+    signal: Span | None = None
+    sidebands: tuple[Span, ...] | None = None
+    axes: AxisList | None = None
+    cuts: Items[Quantity] | None = None
+    more_cuts: Items[Quantity] = ()
+    candidates: Pairs | None = None
+    weights: Items[Quantity] | None = None
+    more_weights: Items[Quantity] = ()
+
+    def vary(self, nominal: Background) -> Background:
+        method, keys = self.background or nominal, ("signal", "sidebands", "components", "range")
+        if changes := {key: getattr(self, key) for key in keys if getattr(self, key) is not None}:
+            method = method.varied(changes)
+        if self.method and not method.fits:
+            raise InputError("only a fit can change its `method`; give a whole `background`")
+        return to_method(dict(method) | {"method": self.method}) if self.method else method
+
+
+class StudyMeasurement(Measurement):
+    """A measurement, its variations, and what its fits to data take from those to simulation."""
+
+    variations: dict[str, Variation] = {}
+    reference_from_simulation: bool = False
+
+    @model_validator(mode="after")
+    def _valid_variations(self) -> Self:
+        for name, variation in self.variations.items():
+            if name == NOMINAL or (variation.source or name) in RESERVED:
+                raise InputError(f"the variation {name} needs another name or source")
+            if not variation.model_fields_set - {"source", "applies_to"}:
+                raise InputError(f"the variation {name} changes nothing")
+            with prefixed(f"variation {name}"):
+                variation.vary(self.background)
+        return self
+
+    @property
+    def sources(self) -> dict[str, str]:
+        return {name: variation.source or name for name, variation in self.variations.items()}
+
+    def on(self, dataset: StudyDataset, name: str, define: Mapping[str, Quantity]) -> Measurement:
+        """The measurement of one dataset, for "nominal" or for a variation."""
+        change = self.variations.get(name, Variation())
+        if change.applies_to == ("data" if dataset.simulation else "simulation"):
+            change = Variation()
+        method = change.vary(self.background)
+        nominal = self.background.needs
+        if dataset.background is not None:
+            method = dataset.background
+            if method.needs.variable is None and nominal.windows:
+                method = Count(nominal.variable, window=nominal.span)
+        # A model's cuts define the sample, so they stay whichever method is used.
+        inherited = [cut for cut in nominal.cuts if cut not in method.needs.cuts]
+        cuts = self.cuts if change.cuts is None else change.cuts
+        weights = (*self.weights, *dataset.weights) if change.weights is None else change.weights
+        changed = {
+            "background": method,
+            "alternatives": (),
+            "axes": self.axes if change.axes is None else change.axes,
+            "candidates": change.candidates or self.candidates,
+            "cuts": (
+                *listed(dataset.lumi_mask),
+                *dataset.cuts,
+                *cuts,
+                *change.more_cuts,
+                *inherited,
+            ),
+            "weights": (*weights, *change.more_weights),
+            "define": {**define, **self.define, **dataset.define},
+        }
+        return Measurement.parse(self.part(Measurement) | changed)

@@ -1,0 +1,184 @@
+"""`Study`: from a study file to results, scale factors and a report."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from coffea_tistos.counts.counts import Counts
+from coffea_tistos.errors import InputError, prefixed
+from coffea_tistos.files import PathLike, check_writable
+from coffea_tistos.maps.corrections import EmptyBins, OutOfRange
+from coffea_tistos.measurement import Measurement
+from coffea_tistos.processor.execution import CoffeaExecutor, Execution, start_workers
+from coffea_tistos.result import Result
+from coffea_tistos.selection.classifier import Classifiers
+from coffea_tistos.settings import REQUIRED, AsDict, Files, Settings, Takes, default, replacing
+from coffea_tistos.settings.base import Style
+from coffea_tistos.study.counting import Key, Plan
+from coffea_tistos.study.outcome import Outcome
+from coffea_tistos.study.parts import (
+    NOMINAL,
+    StudyDataset,
+    StudyMeasurement,
+    StudySample,
+    samples_of,
+)
+from coffea_tistos.study.report import write_study_report
+from coffea_tistos.study.saving import save_study
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_SOME = Field(min_length=1)
+Datasets = Takes[Mapping[str, Files | AsDict], Annotated[dict[str, StudyDataset], _SOME]]
+Measurements = Takes[
+    Mapping[str, Measurement | AsDict], Annotated[dict[str, StudyMeasurement], _SOME]
+]
+
+
+class Study(Settings):
+    """Datasets, and measurements with their variations.
+
+    >>> outcome = Study.load("study.yaml").run("results")
+
+    Parameters
+    ----------
+    defaults
+        Settings that every measurement starts from.
+    classifiers
+        Trained models by name, for use in any expression.
+    empty_bins, out_of_range
+        The policies of the exported scale factors.
+    fit_plots
+        Draw the fits of "all" variations, or only the "nominal" ones.
+    """
+
+    datasets: Datasets = REQUIRED
+    measurements: Measurements = REQUIRED
+    defaults: AsDict = {}
+    classifiers: Classifiers = default({})
+    title: str = "Efficiency study"
+    style: Style = "LHCb"
+    empty_bins: EmptyBins = "unity"
+    out_of_range: OutOfRange = "clamp"
+    fit_plots: Literal["all", "nominal"] = "all"
+    format: Literal[1] = 1
+    replace = replacing(lambda: Study)
+
+    @classmethod
+    def respell(cls, content: Any) -> object:
+        if not isinstance(content, Mapping):
+            return content
+        content = {key: value for key, value in content.items() if key != "$schema"}
+        for key in ("datasets", "measurements"):
+            if isinstance(content.get(key), Mapping):  # a year is a fine name
+                content[key] = {str(name): part for name, part in content[key].items()}
+        defaults, measurements = content.get("defaults"), content.get("measurements")
+        if isinstance(defaults, Mapping) and isinstance(measurements, Mapping):
+            content["measurements"] = {
+                name: {**defaults, **own} if isinstance(own, Mapping) else own or defaults
+                for name, own in measurements.items()
+            }
+        return content
+
+    @model_validator(mode="after")
+    def _has_simulation(self) -> Self:
+        for name, measurement in self.measurements.items():
+            for sample in self.samples.values() if measurement.reference_from_simulation else ():
+                if not sample.simulated and (
+                    not sample.simulation or sample.simulation.datasets[1:]
+                ):
+                    raise InputError(
+                        f"{name} takes a reference from simulation, so {sample.name} "
+                        "needs one simulated dataset"
+                    )
+        return self
+
+    @cached_property
+    def samples(self) -> dict[str, StudySample]:
+        """The sums of datasets, by names such as "data 2018"."""
+        return samples_of(self.datasets)
+
+    def run(
+        self,
+        output: PathLike | None = None,
+        *,
+        threads: int | None = None,
+        executor: CoffeaExecutor = None,
+        client: Client | None = None,
+        progress: bool = False,
+        skip_bad_files: bool = False,
+        checkpoint_seconds: float = 10.0,
+    ) -> Outcome:
+        """Fill and estimate everything; with `output`, write the results and the report there.
+
+        Counts are kept in that folder, and are read again only if the files, the cuts, the bins or
+        the windows change. `read_counts` explains the keywords.
+        """
+        with start_workers(threads, executor, client, progress) as workers:
+            execution = Execution(workers, progress, skip_bad_files, None, checkpoint_seconds)
+            counts = (plan := self.plan(output, execution)).run()
+        return self.finish(plan, counts, output)
+
+    def plan(self, output: PathLike | None, execution: Execution) -> Plan:
+        if output is not None:
+            check_writable(Path(output, "report.html"))
+        measurements = {
+            Key(name, variation, dataset): measurement.on(own, variation, self.classifiers)
+            for name, measurement in self.measurements.items()
+            for variation in (NOMINAL, *measurement.variations)
+            for dataset, own in self.datasets.items()
+        }
+        folder = None if output is None else Path(output, "counts")
+        return Plan.of(measurements, self.datasets, execution, folder)
+
+    def finish(self, plan: Plan, counts: Mapping[Key, Counts], output: PathLike | None) -> Outcome:
+        results: dict[str, dict[str, dict[str, Result]]] = {}
+        for name, measurement in self.measurements.items():
+            own = results[name] = {sample: {} for sample in self.samples}
+            # Simulation comes first, since it can be a reference.
+            for sample in sorted(self.samples.values(), key=lambda sample: not sample.simulated):
+                referred = sample.simulation if measurement.reference_from_simulation else None
+                for variation in (NOMINAL, *measurement.variations):
+                    keys = [Key(name, variation, dataset) for dataset in sample.datasets]
+                    if variation != NOMINAL and all(map(plan.is_nominal, keys)):
+                        own[sample.name][variation] = own[sample.name][NOMINAL]
+                        continue
+                    with prefixed(f"{name}, {sample.name}, {variation}"):
+                        reference = own[referred.name][variation] if referred else None
+                        own[sample.name][variation] = self._estimate(plan, counts, keys, reference)
+        sources = {name: measurement.sources for name, measurement in self.measurements.items()}
+        outcome = Outcome(results, self.samples, sources, self.empty_bins, self.out_of_range)
+        if output is not None:
+            save_study(Path(output), outcome)
+            write_study_report(
+                Path(output), outcome, self.title, self.style, self.fit_plots == "all"
+            )
+        return outcome
+
+    def _estimate(
+        self, plan: Plan, counts: Mapping[Key, Counts], keys: list[Key], reference: Result | None
+    ) -> Result:
+        first, *others = (plan.measurements[key] for key in keys)
+        method = first.background
+        if any(other.background != method for other in others):
+            raise InputError("datasets that are summed need the same background method")
+        if reference and method.fits:
+            method = method.replace(reference=reference.parameters)
+        luminosity = {key.dataset: self.datasets[key.dataset].luminosity for key in keys}
+        return first.estimate(
+            {key.dataset: counts[key] for key in keys}, method, luminosity=luminosity
+        )
+
+    @classmethod
+    def json_schema(cls) -> dict[str, Any]:
+        """For editors. A measurement may leave any setting to `defaults`."""
+        schema = cls.model_json_schema()
+        del schema["$defs"]["StudyMeasurement"]["required"]
+        schema["properties"] |= {"defaults": {"$ref": "#/$defs/StudyMeasurement"}, "$schema": {}}
+        return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema
