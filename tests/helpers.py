@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import hist
@@ -25,6 +26,19 @@ TOY_FLAGS = (
     ),
     *("--particle", "B", "--tos", toys.LINE, "--tis", toys.LINE, toys.OTHER_LINE),
 )
+
+
+def user_pages():
+    pages = ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))
+    return [page for page in pages if "```python" in page.read_text()]
+
+
+def snippets(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def python_of(page):
+    return "\n".join(text for language, text in snippets(page) if language == "python")
 
 
 def toy_measurement(**changes):

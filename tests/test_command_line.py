@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -207,6 +208,32 @@ def test_repeated_flags_add_up_and_no_trig_omits_trig(shell, files, events):
     assert result["record"]["versions"]["uproot"] == uproot.__version__
 
 
+def test_fix_constrain_and_reference(shell, files):
+    shell.run(*shell.toy("count", files, "--output", "all.npz"))
+    job = "fit-count", "--counts", "all.npz", "--fit-description", "model.yaml"
+
+    def sigmas(*flags):
+        return np.array(
+            [fit["parameters"]["sigma"][0] for fit in shell.result(*job, *flags)["fits"]]
+        )
+
+    free = sigmas()
+    stored = json.loads(Path("result.json").read_text())
+    value, error = stored["fits"][0]["parameters"]["sigma"]
+    stored["fits"][0]["parameters"]["sigma"] = [value + 0.2, error]
+    Path("wider.json").write_text(json.dumps(stored))
+    assert (
+        np.ptp(sigmas("--fix", "sigma"))
+        < 1e-3
+        < np.ptp(sigmas("--constrain", "sigma"))
+        < np.ptp(free) / 2
+    )
+    assert set(sigmas("--fix", "sigma", "--reference", "wider.json")) == {value + 0.2}
+    halfway = sigmas("--constrain", "sigma", "--reference", "wider.json")
+    np.testing.assert_allclose(halfway, value + 0.1, atol=0.02)
+    assert "nearest: sigma" in shell.error(*job, "--fix", "sigm", "--output", "r.json")
+
+
 def test_batch_jobs_merge(shell, files):
     for i, path in enumerate(files):
         shell.run(*shell.toy("sideband", [path], "--output", f"{i}.npz"))
@@ -264,7 +291,7 @@ def test_help_and_sidebands_import_nothing_heavy(shell, files):
         (("--help",), {"numpy"}),
         (
             shell.toy("sideband", files, "--output", "r.json"),
-            {"zfit", "tensorflow", "matplotlib", "scipy", "dask"},
+            {"zfit", "tensorflow", "matplotlib", "scipy", "dask", "coffea"},
         ),
     ]:
         done = subprocess.run(

@@ -5,22 +5,26 @@ import runpy
 import shlex
 import subprocess
 import sys
+from itertools import pairwise
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, snippets, user_pages
 
 import coffea_tistos as ct
-from coffea_tistos.stats.status import Status
+from coffea_tistos import toys
 
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if "```python" in page.read_text()
-]
-
-
-def snippets(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+OUTPUT_FLAGS = ("--output", "--report", "--save-counts")
+TRUE_TOS = toys.Toy(plateau=0.81).truth()["tos"]["total"]
+OF_RESULT = (lambda result: result.tos.total, TRUE_TOS)
+OF_COUNTS = (lambda counts: ct.estimate(counts, toys.SIDEBANDS).tos.total, TRUE_TOS)
+ANSWERS = {
+    "README.md": {"result": OF_RESULT},
+    "measuring.md": {"result": OF_RESULT, "counts": OF_COUNTS},
+    "fits.md": {"result": OF_RESULT},
+    "embedding.md": {"counts": OF_COUNTS},
+    "clusters.md": {"counts": OF_COUNTS},
+    "studies.md": {"total": (lambda systematics: systematics.nominal, 0.81 / 0.9)},
+}
 
 
 def run_python(code, folder, names):
@@ -30,11 +34,11 @@ def run_python(code, folder, names):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:distributed")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", user_pages(), ids=lambda page: page.name)
 def test_page(page, shell, zfit):
     for own in shell.folder.iterdir():
         own.unlink()
-    names, ran = {}, 0
+    names = {}
     for language, text in [*snippets(ROOT / "docs/index.md"), *snippets(page)]:
         if language == "python":
             names = run_python(text, shell.folder, names)
@@ -43,9 +47,16 @@ def test_page(page, shell, zfit):
         elif language == "bash":
             for line in text.replace("\\\n", " ").splitlines():
                 if line.startswith("tistos "):
-                    assert shell.run(*shlex.split(line, comments=True)[1:])
-        ran += 1
-    assert ran > 1
+                    words = shlex.split(line, comments=True)[1:]
+                    shell.run(*words)
+                    outputs = [b for a, b in pairwise(words) if a in OUTPUT_FLAGS]
+                    assert all((shell.folder / name).exists() for name in outputs)
+        else:
+            pytest.fail(f"a snippet in {language} is not run")
+    # What the pages measure on the manual's sample agrees with its truth.
+    for name, (find, truth) in ANSWERS.get(page.name, {}).items():
+        found = find(names[name])
+        assert abs(found.value - truth) < 3 * found.error < 0.07
 
 
 @pytest.mark.parametrize(
@@ -67,5 +78,5 @@ def test_example(example, pattern, expected, tolerance, tmp_path):
 
 def test_every_public_name_and_status_is_documented():
     api, method = ((ROOT / f"docs/{name}.md").read_text() for name in ("api", "method"))
-    assert [name for name in ct.__all__ if name not in api] == []
-    assert [status for status in Status if f"`{status}`" not in method] == []
+    assert [name for name in ct.__all__ if not re.search(rf"[`.]{name}\b", api)] == []
+    assert [status for status in ct.Status if f"`{status}`" not in method] == []

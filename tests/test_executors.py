@@ -7,8 +7,10 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from multiprocessing import get_context
 from pathlib import Path
 
 import awkward as ak
@@ -40,6 +42,12 @@ def client():
         yield client
 
 
+@pytest.fixture(scope="module")
+def pool():
+    with ProcessPoolExecutor(2, mp_context=get_context("spawn")) as pool:
+        yield pool
+
+
 @pytest.fixture
 def fileset(files):
     return {
@@ -58,12 +66,7 @@ def check(output, events):
 )
 def test_runner(name, chunksize, fileset, events, request):
     if name == "futures":
-        from concurrent.futures import ProcessPoolExecutor
-        from multiprocessing import get_context
-
-        pool = ProcessPoolExecutor(2, mp_context=get_context("spawn"))
-        request.addfinalizer(pool.shutdown)
-        executor = processor.FuturesExecutor(pool=pool, status=False)
+        executor = processor.FuturesExecutor(pool=request.getfixturevalue("pool"), status=False)
     elif name == "dask":
         executor = processor.DaskExecutor(client=request.getfixturevalue("client"), status=False)
     else:
@@ -116,6 +119,64 @@ def test_own_reader_on_threads_and_on_a_client(fileset, events, client, zfit):
     peak = zfit.pdf.Gauss(5280, 10, obs=zfit.Space("B_M", limits=toys.MASS_RANGE))
     check(MEASUREMENT.replace(background=ct.FitAndCount(peak)).read(fileset, client=client), events)
     assert not any(client.run(lambda: "tensorflow" in sys.modules).values())
+
+
+@pytest.fixture(params=["iterative", "processes", "dask", "parsl"])
+def executor(request, tmp_path):
+    if request.param == "parsl":
+        parsl = pytest.importorskip("parsl")
+        threads = parsl.ThreadPoolExecutor(max_threads=2)
+        with parsl.load(parsl.Config([threads], run_dir=str(tmp_path), initialize_logging=False)):
+            yield processor.ParslExecutor(status=False)
+    elif request.param == "dask":
+        yield processor.DaskExecutor(client=request.getfixturevalue("client"), status=False)
+    elif request.param == "processes":
+        yield processor.FuturesExecutor(pool=request.getfixturevalue("pool"), status=False)
+    else:
+        yield processor.IterativeExecutor(status=False)
+
+
+def test_read_on_coffeas_executors(executor, files, events, tmp_path, capfd):
+    toys.write_tree(tmp_path / "friend.root", {"w": 1 / events["nPVs"]})
+    with_friend = MEASUREMENT.replace(weights="w", cuts=lambda events: events.B_ETA < 4.8)
+    counts = with_friend.read(files, friends=tmp_path / "friend.root", executor=executor)
+    assert_same_counts(counts, MEASUREMENT.fill(events))
+
+    content = Path(files[1]).read_bytes()
+    (tmp_path / "bad.root").write_bytes(content[:200_000] + bytes(30_000) + content[230_000:])
+    with_bad = [tmp_path / "bad.root", *files]
+    with pytest.raises(ct.InputError, match=r"cannot read .*bad\.root"):
+        MEASUREMENT.read(with_bad, executor=executor)
+    assert_same_counts(MEASUREMENT.read(with_bad, executor=executor, skip_bad_files=True), counts)
+    assert capfd.readouterr() == ("", "")
+
+    study = ct.Study(datasets={"data": files}, measurements={"m": toy_measurement()})
+    assert repr(study.run(executor=executor)) == repr(study.run())
+
+
+class Failing(processor.IterativeExecutor):
+    """Loses its last task, as TaskVine does when it gives up, once it has been given `after`."""
+
+    after, seen = 0, []
+
+    def __call__(self, items, function, accumulator):
+        self.seen.extend(items if self.desc == "Processing" else ())
+        return super().__call__(
+            items[: -1 if len(self.seen) > self.after else None], function, None
+        )
+
+
+def test_job_on_an_executor_never_comes_up_short_and_resumes(events, tmp_path, monkeypatch):
+    for i in range(9):
+        toys.write_tree(tmp_path / f"{i}.root", select(events, slice(i, None, 9)))
+    options = {"checkpoint": tmp_path / "saved", "checkpoint_seconds": 0, "executor": Failing()}
+    monkeypatch.setattr(Failing, "after", 4)
+    with pytest.raises(OSError, match="finished 4 of 5 tasks"):
+        MEASUREMENT.read(tmp_path / "*.root", **options)
+    monkeypatch.setattr(Failing, "after", 99)
+    Failing.seen.clear()
+    assert_same_counts(MEASUREMENT.read(tmp_path / "*.root", **options), MEASUREMENT.fill(events))
+    assert len(Failing.seen) == 5
 
 
 def test_many_measurements_in_one_pass(files, events):
@@ -173,10 +234,11 @@ def test_killing_a_worker_changes_nothing(events, tmp_path):
     assert_same_counts(counts, MEASUREMENT.fill(events))
 
 
-def test_command_line_on_a_scheduler(shell, files, client):
+def test_command_line_on_a_scheduler_and_on_processes(shell, files, client):
     local = shell.result(*shell.toy("sideband", files))
-    remote = shell.result(*shell.toy("sideband", files, "--scheduler", client.scheduler.address))
-    assert remote["efficiencies"] == local["efficiencies"]
+    for flags in (("--scheduler", client.scheduler.address), ("--processes", 2)):
+        elsewhere = shell.result(*shell.toy("sideband", files, *flags))
+        assert elsewhere["efficiencies"] == local["efficiencies"]
 
 
 class RangeHandler(SimpleHTTPRequestHandler):

@@ -1,6 +1,8 @@
 import pickle
 
 import awkward as ak
+import dask
+import dask_awkward as dak
 import hist
 import numpy as np
 import pandas as pd
@@ -97,6 +99,21 @@ def test_jagged_candidates_with_weights_and_selection(events):
     mixed = {name: candidates[name] for name in events} | {"w": per_event}
     named = measurement.replace(candidates="B", weights="w", cuts="w > 0.7")
     assert_same_counts(named.fill(mixed), expected)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_all_variations_of_the_weights_in_one_call(events, lazy):
+    array = dak.from_awkward(ak.Array(events), npartitions=2) if lazy else ak.Array(events)
+    weights = Weights(None if lazy else 60_000)
+    weights.add("pileup", 1.0 * array.nPVs, array.nPVs + 1.0, array.nPVs - 0.5)
+    measurement = toy_measurement(background=toys.SIDEBANDS, weights="B_ETA")
+    found = measurement.fill_variations(array, weights, selection=array.isSignal)
+    (found,) = dask.compute(found, scheduler="sync")
+    shifts = {"nominal": 0, "pileupDown": -0.5, "pileupUp": 1}
+    assert list(found) == list(shifts)
+    for name, shift in shifts.items():
+        own = measurement.replace(weights=f"B_ETA * (nPVs + {shift})", cuts="isSignal")
+        assert_same_counts(found[name], own.fill(events))
 
 
 @given(st.lists(st.integers(0, 600), max_size=5), st.randoms())

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import uproot
 from helpers import FIRED, SHARED, TIS, TOS, assert_same_counts, select, toy_measurement
+from hypothesis import given, settings, strategies as st
 
 import coffea_tistos as ct
 from coffea_tistos import toys
@@ -64,13 +65,13 @@ def test_ways_to_list_files(files, events, tmp_path):
     (tmp_path / "files.txt").write_text(
         "\r\n".join(["# 2018", "link.root", "", *files]), "utf-8-sig"
     )
-    for given in (
+    for listed in (
         Path(files[0]).with_name("part*.root"),
         [f"{path}:{toys.TREE}" for path in files],
         [*files, files[2], tmp_path / "copy.root"],
         tmp_path / "files.txt",
     ):
-        counts = MEASUREMENT.read(given)
+        counts = MEASUREMENT.read(listed)
         assert_same_counts(counts, MEASUREMENT.fill(events))
     assert "it is the same file as" in MEASUREMENT.estimate(counts).notes[0]
 
@@ -87,6 +88,61 @@ def test_fileset_on_the_command_line(shell, files):
         result["counts"]["tis"]["value"]
         == shell.result(*shell.toy("count", files))["counts"]["tis"]["value"]
     )
+
+
+def test_every_form_of_coffea_fileset(files, events):
+    from coffea.dataset_tools import max_chunks, preprocess
+    from coffea.dataset_tools.filespec import DataGroupSpec
+
+    plain = {"data": {"files": dict.fromkeys(files, toys.TREE), "metadata": {"year": 2018}}}
+    ready, _ = preprocess(DataGroupSpec(plain), step_size=3000, scheduler="sync")
+    for fileset in (
+        ready,
+        ready.model_dump(),
+        DataGroupSpec(plain),
+        {"data": dict.fromkeys(files, toys.TREE)},
+        {"data": {"files": files, "treename": toys.TREE, "preload": ["B_PT"]}},
+    ):
+        assert_same_counts(MEASUREMENT.read(fileset)["data"], MEASUREMENT.fill(events))
+    assert_same_counts(MEASUREMENT.read(ready["data"]), MEASUREMENT.fill(events))
+    first = MEASUREMENT.read(max_chunks(ready, 2))["data"]
+    assert_same_counts(first, MEASUREMENT.fill(select(events, slice(6000))))
+
+
+@given(st.lists(st.integers(0, 9500), unique=True, min_size=2, max_size=8), st.randoms())
+@settings(max_examples=15)
+def test_steps_of_a_fileset_are_what_is_read(files, events, ends, random):
+    steps = np.sort(ends[: len(ends) // 2 * 2]).reshape(-1, 2).tolist()
+    random.shuffle(steps)
+    fileset = {"data": {"files": {files[0]: {"object_path": toys.TREE, "steps": steps}}}}
+    rows = np.concatenate([np.arange(9000)[start:stop] for start, stop in steps])
+    assert_same_counts(MEASUREMENT.read(fileset)["data"], MEASUREMENT.fill(select(events, rows)))
+
+
+def test_steps_may_split_a_file_between_datasets_but_not_overlap(files):
+    def dataset(*steps, key="steps"):
+        return {"files": {files[0]: {"object_path": toys.TREE, key: steps}}}
+
+    halves = {"early": dataset([0, 1000]), "late": dataset([1000, 2500])}
+    assert ct.estimate(MEASUREMENT.read(halves)).record.flow.read == 2500
+    outcome = ct.Study(datasets=halves, measurements={"m": MEASUREMENT}).run()
+    assert outcome.result("m").datasets["late"].record.flow.read == 1500
+    for bad, message in (
+        (dataset([0, 1000], [999, 2000]), "counted twice"),
+        (dataset([9, 1]), "ends before it starts"),
+        (dataset([0, 1], key="step"), "nearest: steps"),
+    ):
+        with pytest.raises(ct.InputError, match=message):
+            MEASUREMENT.read({"data": bad})
+
+
+def test_only_our_own_reading_changes_uproots_decompressor(files):
+    def library():
+        return uproot.compression._decompress_ZLIB.library
+
+    during = set()
+    MEASUREMENT.replace(cuts=lambda events: during.add(library()) or True).read(files)
+    assert (during, library()) == ({"deflate"}, "zlib")
 
 
 def test_file_in_two_summed_datasets_is_refused(files):

@@ -1,6 +1,7 @@
 """Files that earlier releases wrote. They are never regenerated; a new format adds a new sample."""
 
 import json
+import shutil
 
 import correctionlib
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from helpers import ROOT
 
 import coffea_tistos as ct
+from coffea_tistos import toys
 from coffea_tistos.files import plain
 from coffea_tistos.output.results import to_dict
 
@@ -39,15 +41,53 @@ def test_classifier_1():
     events = {"B_PT": np.array([3000.0, 9000, 15_000]), "B_ETA": np.array([2.5, 3, 4])}
     scores = ct.Classifier.load(STORED / "model_1.json").score(events)
     np.testing.assert_allclose(scores, [0.397737, 0.607478, 0.793764], atol=1e-5)
-    assert json.loads((STORED / "metrics_1.json").read_text())["format"] == 1
 
 
-def test_study_1():
-    assert list(ct.Study.load(STORED / "study_1.yaml").samples) == ["data", "simulation"]
-    summary = json.loads((STORED / "summary_1.json").read_text())["measurements"]["hlt1"]
-    ratio = summary["samples"]["data"]["tos"]["scale_factor"]["bins"]["value"][0]
-    correction = correctionlib.CorrectionSet.from_file(str(STORED / "scale_factors_1.json"))
-    assert correction["hlt1_tos"].evaluate("nominal", 3000.0) == ratio
+def test_training_still_writes_the_metrics_of_format_1(events, tmp_path):
+    classes = {"signal": {"events": events, "cuts": "isSignal"}, "background": events}
+    ct.Training(**classes, variables=["B_PT", "B_ETA"], xgboost={"trees": 2}).run(
+        tmp_path, report=False
+    )
+    written, stored = tmp_path / "metrics.json", STORED / "metrics_1.json"
+    assert layout(json.loads(written.read_text())) == layout(json.loads(stored.read_text()))
+
+
+def layout(stored):
+    """The keys of JSON at every depth."""
+    if isinstance(stored, dict):
+        return {key: layout(part) for key, part in stored.items()}
+    return [own for own in map(layout, stored) if own][:1] if isinstance(stored, list) else None
+
+
+def test_study_1_still_writes_the_summary_and_scale_factors_of_its_format(tmp_path):
+    shutil.copy(STORED / "study_1.yaml", tmp_path)
+    for seed, name in enumerate(("data", "mc"), 1):
+        toys.write_tree(tmp_path / f"{name}.root", toys.Toy().generate(3000, seed))
+    ct.Study.load(tmp_path / "study_1.yaml").run(tmp_path)
+    for name in ("summary", "scale_factors"):
+        written, stored = tmp_path / f"{name}.json", STORED / f"{name}_1.json"
+        assert layout(json.loads(written.read_text())) == layout(json.loads(stored.read_text()))
+    old, new = (
+        correctionlib.CorrectionSet.from_file(str(path))["hlt1_tos"]
+        for path in (STORED / "scale_factors_1.json", tmp_path / "scale_factors.json")
+    )
+    for variation in ("nominal", "cut_up", "total_down"):
+        assert new.evaluate(variation, 9e3) == pytest.approx(old.evaluate(variation, 9e3), abs=0.15)
+
+
+def test_counts_1_give_result_1_and_add_to_new_counts():
+    counts, stored = (
+        ct.Counts.load(STORED / "counts_1.npz"),
+        ct.Result.load(STORED / "result_1.json"),
+    )
+    measurement = ct.Study.load(STORED / "study_1.yaml").measurements["hlt1"]
+    again = measurement.estimate(counts)
+    for kind in stored:
+        np.testing.assert_allclose(again[kind].low, stored[kind].low, atol=1e-6)
+    assert layout(plain(to_dict(again))["efficiencies"]) == layout(
+        plain(to_dict(stored))["efficiencies"]
+    )
+    assert (counts + measurement.fill(toys.Toy().generate(500))).ledger.flow.read == 3500
 
 
 def test_a_later_format_is_refused_with_advice(tmp_path):

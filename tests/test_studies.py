@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import uproot
 from coffea.analysis_tools import Weights
-from helpers import ROOT, TOS, from_cells, measure, pull, select
+from helpers import ROOT, TOS, from_cells, measure, pull, select, snippets
 
 import coffea_tistos as ct
 from coffea_tistos import toys
@@ -246,20 +246,45 @@ def test_fit_to_data_takes_parameters_from_simulation(folder, monkeypatch):
     )
 
 
+def keys_of(schema):
+    """At every depth. pydantic's releases differ in the rest."""
+    parts = {"": schema} | schema["$defs"]
+    return {name: (set(own["properties"]), own.get("required")) for name, own in parts.items()}
+
+
 def test_schema_is_current_and_accepts_studies(shell):
     schema = json.loads(shell.run("schema"))
-    assert (
-        schema["properties"].keys()
-        == json.loads((ROOT / "docs/study.schema.json").read_text())["properties"].keys()
-    )
-    for content in (
-        json.loads(json.dumps(study_file())),
-        read_settings(ROOT / "examples/cms_jpsi.yaml"),
-    ):
+    published = json.loads((ROOT / "docs/study.schema.json").read_text())
+    assert keys_of(schema) == keys_of(published)
+    (in_manual,) = (text for kind, text in snippets(ROOT / "docs/studies.md") if kind == "yaml")
+    Path("manual.yaml").write_text(in_manual)
+    paths = "manual.yaml", ROOT / "examples/cms_jpsi.yaml", ROOT / "tests/stored/study_1.yaml"
+    for content in (json.loads(json.dumps(study_file())), *map(read_settings, paths)):
         jsonschema.validate(content, schema)
-        jsonschema.validate(content, json.loads((ROOT / "docs/study.schema.json").read_text()))
+        jsonschema.validate(content, published)
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "defaults",
+        "defaults.axes.0",
+        "datasets.mc",
+        "datasets.mc.background",
+        "measurements.hlt1.trigger",
+        "measurements.hlt1.background",
+        "measurements.hlt1.variations.shape.components.background",
+    ],
+)
+def test_schema_and_validation_both_refuse_an_unknown_key(place):
+    part = content = json.loads(json.dumps(study_file()))
+    for key in place.split("."):
+        part = part[int(key) if key.isdigit() else key]
+    part["misspelt"] = 1
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(study_file(defaults={"cut": "x"}), schema)
+        jsonschema.validate(content, json.loads((ROOT / "docs/study.schema.json").read_text()))
+    with pytest.raises(ct.InputError, match="no key 'misspelt'"):
+        ct.Study.parse(content)
 
 
 def test_misspelt_key_is_named_with_its_place(shell):

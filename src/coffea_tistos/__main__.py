@@ -1,4 +1,4 @@
-from coffea_tistos.cli import run
+from .cli import run
 
 if __name__ == "__main__":
     run()

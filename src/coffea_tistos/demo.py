@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from coffea_tistos import plots, toys
-from coffea_tistos.background import FitAndCount, SPlot
-from coffea_tistos.files import atomic
-from coffea_tistos.measurement import Measurement
-from coffea_tistos.result import Result
-from coffea_tistos.stats import Array
-from coffea_tistos.tables import TITLES, Table, interval
+from . import plots, toys
+from .background import FitAndCount, SPlot
+from .files import atomic
+from .measurement import Measurement
+from .result import Result
+from .stats import Array
+from .tables import TITLES, Table, interval
 
 METHODS = {
     "sideband": toys.SIDEBANDS,

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from coffea_tistos.errors import InputError
+from .errors import InputError
 
 PathLike = str | os.PathLike[str]
 

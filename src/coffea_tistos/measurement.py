@@ -9,28 +9,28 @@ from typing import TYPE_CHECKING, Annotated, Any, Self, Unpack, overload
 import numpy as np
 from pydantic import PlainValidator, model_validator
 
-from coffea_tistos.background import AnyMethod, Count, Method, MethodLike
-from coffea_tistos.background.method import mass_axis
-from coffea_tistos.counts.branches import Branches, Column
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.counts.filling import cell_codes, place
-from coffea_tistos.counts.recipe import Recipe
-from coffea_tistos.efficiency.options import Inference
-from coffea_tistos.errors import InputError
-from coffea_tistos.files import PathLike
-from coffea_tistos.inputs.filesets import Fileset, as_datasets
-from coffea_tistos.pipeline import Refits, estimate
-from coffea_tistos.processor.execution import CoffeaExecutor, Execution, ReadOptions, start_workers
-from coffea_tistos.processor.filler import NOMINAL, Filler
-from coffea_tistos.processor.job import plan_jobs
-from coffea_tistos.result import Result
-from coffea_tistos.settings.axes import Axes, check_size
-from coffea_tistos.settings.base import REQUIRED, AsDict, Items, Several, Takes, default, replacing
-from coffea_tistos.settings.dataset import Files
-from coffea_tistos.settings.pairs import Candidates, Pairs
-from coffea_tistos.settings.quantity import Definitions, Events, Quantities, Quantity, QuantityLike
-from coffea_tistos.settings.trigger import Trigger, to_trigger
-from coffea_tistos.stats import Array
+from .background import AnyMethod, Count, Method, MethodLike
+from .background.method import mass_axis
+from .counts.branches import Branches, Column
+from .counts.counts import Counts
+from .counts.filling import cell_codes, place
+from .counts.recipe import Recipe
+from .efficiency.options import Inference
+from .errors import InputError
+from .files import PathLike
+from .inputs.filesets import Fileset, as_datasets
+from .pipeline import Refits, estimate
+from .processor.execution import CoffeaExecutor, Execution, ReadOptions, start_workers
+from .processor.filler import NOMINAL, Filler
+from .processor.job import plan_jobs
+from .result import Result
+from .settings.axes import Axes, check_size
+from .settings.base import REQUIRED, AsDict, Items, Several, Takes, default, replacing
+from .settings.dataset import Files
+from .settings.pairs import Candidates, Pairs
+from .settings.quantity import Definitions, Events, Quantities, Quantity, QuantityLike
+from .settings.trigger import Trigger, to_trigger
+from .stats import Array
 
 if TYPE_CHECKING:
     from distributed import Client

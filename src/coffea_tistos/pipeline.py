@@ -5,26 +5,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from coffea_tistos import tables
-from coffea_tistos.background import Count, MethodLike, to_method
-from coffea_tistos.background.method import Background
-from coffea_tistos.background.yields import Extraction, Yields
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.counts.flow import CutFlow, Loss, Step
-from coffea_tistos.counts.layers import MAGNITUDES
-from coffea_tistos.counts.ledger import Input, join_inputs
-from coffea_tistos.efficiency.estimate import Efficiency
-from coffea_tistos.efficiency.grouping import Grouping, categories_of
-from coffea_tistos.efficiency.options import Inference
-from coffea_tistos.efficiency.record import Record
-from coffea_tistos.efficiency.sample import Limits, check_sample
-from coffea_tistos.efficiency.tistos import RIVAL_BIAS
-from coffea_tistos.errors import InputError, unknown
-from coffea_tistos.fit.results import FitResult, Fits
-from coffea_tistos.result import Result
-from coffea_tistos.settings import AsDict
-from coffea_tistos.stats.intervals import CONFIDENCE, Interval
-from coffea_tistos.stats.status import Status
+from . import tables
+from .background import Count, MethodLike, to_method
+from .background.method import Background
+from .background.yields import Extraction, Yields
+from .counts.counts import Counts
+from .counts.flow import CutFlow, Loss, Step
+from .counts.layers import MAGNITUDES
+from .counts.ledger import Input, join_inputs
+from .efficiency.estimate import Efficiency
+from .efficiency.grouping import Grouping, categories_of
+from .efficiency.options import Inference
+from .efficiency.record import Record
+from .efficiency.sample import Limits, check_sample
+from .efficiency.tistos import RIVAL_BIAS
+from .errors import InputError, unknown
+from .fit.results import FitResult, Fits
+from .result import Result
+from .settings import AsDict
+from .stats.intervals import CONFIDENCE, Interval
+from .stats.status import Status
 
 MAX_WEIGHT = 1e50  # so that its fourth power is still a number
 Refits = Mapping[tuple[int, ...], MethodLike]

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from coffea_tistos.counts.filling import cell_codes, place
-from coffea_tistos.errors import InputError
-from coffea_tistos.inputs.scanning import as_source, scan
-from coffea_tistos.measurement import Measurement
-from coffea_tistos.settings import Axis, Events, Files, to_axis
+from .counts.filling import cell_codes, place
+from .errors import InputError
+from .inputs.scanning import as_source, scan
+from .measurement import Measurement
+from .settings import Axis, Events, Files, to_axis
 
 RESERVOIR = 1_000_000
 

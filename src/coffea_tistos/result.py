@@ -4,18 +4,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from coffea_tistos import tables
-from coffea_tistos.background.yields import SWeights
-from coffea_tistos.efficiency.estimate import Efficiency
-from coffea_tistos.efficiency.grouping import Signal
-from coffea_tistos.efficiency.record import Record
-from coffea_tistos.errors import AbsentError, unknown
-from coffea_tistos.files import PathLike
-from coffea_tistos.fit.results import FitResult, Fits
-from coffea_tistos.output import printing, results
-from coffea_tistos.report.measurements import write_result_report
-from coffea_tistos.settings import Axis
-from coffea_tistos.settings.base import Style
+from . import tables
+from .background.yields import SWeights
+from .efficiency.estimate import Efficiency
+from .efficiency.grouping import Signal
+from .efficiency.record import Record
+from .errors import AbsentError, unknown
+from .files import PathLike
+from .fit.results import FitResult, Fits
+from .output import printing, results
+from .report.measurements import write_result_report
+from .settings import Axis
+from .settings.base import Style
 
 if TYPE_CHECKING:
     from pandas import DataFrame

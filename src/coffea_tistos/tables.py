@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Protocol, SupportsFloat
 
 import numpy as np
 
-from coffea_tistos.settings import Axis, is_category
-from coffea_tistos.stats import Array
-from coffea_tistos.stats.status import Status
+from .settings import Axis, is_category
+from .stats import Array
+from .stats.status import Status
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import hist
 import numpy as np
 
-from coffea_tistos.background import Sidebands
-from coffea_tistos.files import PathLike, atomic
-from coffea_tistos.settings import Axis
-from coffea_tistos.settings.model import Model
-from coffea_tistos.settings.trigger import TisTos
-from coffea_tistos.stats import Array
+from .background import Sidebands
+from .files import PathLike, atomic
+from .settings import Axis
+from .settings.model import Model
+from .settings.trigger import TisTos
+from .stats import Array
 
 MASS_RANGE, PT_RANGE, ETA_RANGE = (5100.0, 5500.0), (2000.0, 25000.0), (2.0, 5.0)
 LINE, OTHER_LINE = "Hlt1TrackMVA", "Hlt1TwoTrackMVA"

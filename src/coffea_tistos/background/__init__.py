@@ -10,13 +10,13 @@ from typing import Annotated, Union
 
 from pydantic import PlainValidator
 
-from coffea_tistos.background.counting import Count
-from coffea_tistos.background.fitting import FitAndCount
-from coffea_tistos.background.method import Background
-from coffea_tistos.background.sidebands import Sidebands
-from coffea_tistos.background.splot import SPlot
-from coffea_tistos.errors import InputError, unknown
-from coffea_tistos.settings import AsDict, Takes
+from ..errors import InputError, unknown
+from ..settings import AsDict, Takes
+from .counting import Count
+from .fitting import FitAndCount
+from .method import Background
+from .sidebands import Sidebands
+from .splot import SPlot
 
 __all__ = ["Background", "Count", "FitAndCount", "SPlot", "Sidebands"]
 _KINDS: tuple[type[Background], ...] = (Count, Sidebands, FitAndCount, SPlot)

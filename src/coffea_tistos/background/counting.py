@@ -6,12 +6,12 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from coffea_tistos.background.method import Background, Needs
-from coffea_tistos.background.yields import Extraction, Yields, flatten
-from coffea_tistos.counts.binning import edge_positions
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.errors import InputError
-from coffea_tistos.settings.base import Span, SpanLike, Takes, default, replacing
+from ..counts.binning import edge_positions
+from ..counts.counts import Counts
+from ..errors import InputError
+from ..settings.base import Span, SpanLike, Takes, default, replacing
+from .method import Background, Needs
+from .yields import Extraction, Yields, flatten
 
 
 class Count(Background):

@@ -6,21 +6,21 @@ from typing import Literal, Self
 
 import numpy as np
 
-from coffea_tistos.background.method import Background, Needs
-from coffea_tistos.background.yields import Extraction, Yields, flatten
-from coffea_tistos.counts.binning import edge_positions
-from coffea_tistos.counts.cells import Cell
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.errors import InputError
-from coffea_tistos.fit.diagnostics import diagnose
-from coffea_tistos.fit.likelihood import solve
-from coffea_tistos.fit.options import FitOptions
-from coffea_tistos.fit.results import FitResult
-from coffea_tistos.fit.stages import Fitter
-from coffea_tistos.settings import AsDict, replacing
-from coffea_tistos.stats import Array
-from coffea_tistos.stats.status import Status, raise_to
-from coffea_tistos.tables import bin_labels
+from ..counts.binning import edge_positions
+from ..counts.cells import Cell
+from ..counts.counts import Counts
+from ..errors import InputError
+from ..fit.diagnostics import diagnose
+from ..fit.likelihood import solve
+from ..fit.options import FitOptions
+from ..fit.results import FitResult
+from ..fit.stages import Fitter
+from ..settings import AsDict, replacing
+from ..stats import Array
+from ..stats.status import Status, raise_to
+from ..tables import bin_labels
+from .method import Background, Needs
+from .yields import Extraction, Yields, flatten
 
 MAX_SHARE_OF_TWO_BINS = 0.85
 

@@ -8,12 +8,12 @@ from typing import ClassVar, Self
 import hist
 import numpy as np
 
-from coffea_tistos.background.yields import Extraction
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.errors import InputError
-from coffea_tistos.settings import AsDict, Axis, Quantity, Settings, label_of
-from coffea_tistos.settings.axes import check_size, even_edges
-from coffea_tistos.settings.base import Span
+from ..counts.counts import Counts
+from ..errors import InputError
+from ..settings import AsDict, Axis, Quantity, Settings, label_of
+from ..settings.axes import check_size, even_edges
+from ..settings.base import Span
+from .yields import Extraction
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from coffea_tistos.background.method import Background, Needs
-from coffea_tistos.background.yields import Extraction, Yields, flatten
-from coffea_tistos.counts.binning import edge_positions
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.errors import InputError
-from coffea_tistos.settings.base import REQUIRED, Span, SpanLike, Takes, Window, listed, replacing
-from coffea_tistos.stats import Array, effective_size
+from ..counts.binning import edge_positions
+from ..counts.counts import Counts
+from ..errors import InputError
+from ..settings.base import REQUIRED, Span, SpanLike, Takes, Window, listed, replacing
+from ..stats import Array, effective_size
+from .method import Background, Needs
+from .yields import Extraction, Yields, flatten
 
 SIGNIFICANT = 3.0
 MIN_EVIDENCE = 25

@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from coffea_tistos.background.fitting import Fit, WholeSample, status_of
-from coffea_tistos.background.yields import Extraction, SWeights
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.settings import replacing
-from coffea_tistos.stats import Array
-from coffea_tistos.stats.status import Status, raise_to
+from ..counts.counts import Counts
+from ..settings import replacing
+from ..stats import Array
+from ..stats.status import Status, raise_to
+from .fitting import Fit, WholeSample, status_of
+from .yields import Extraction, SWeights
 
 SLICES = 4
 CLEAR_FAILURE = 1e-5

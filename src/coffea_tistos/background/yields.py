@@ -6,11 +6,11 @@ from math import prod
 
 import numpy as np
 
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.counts.layers import TALLIES
-from coffea_tistos.errors import unknown
-from coffea_tistos.fit.results import FitResult
-from coffea_tistos.stats import Array
+from ..counts.counts import Counts
+from ..counts.layers import TALLIES
+from ..errors import unknown
+from ..fit.results import FitResult
+from ..stats import Array
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from coffea_tistos.cli.parser import build_parser, with_flags
-from coffea_tistos.errors import InputError
+from ..errors import InputError
+from .parser import build_parser, with_flags
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -5,24 +5,24 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from coffea_tistos.background import METHODS, Count, Sidebands
-from coffea_tistos.background.method import Background
-from coffea_tistos.cli.parser import with_flags
-from coffea_tistos.cli.running import execution_of, given, while_zfit_loads
-from coffea_tistos.counts.counts import Counts, load_counts, save_counts
-from coffea_tistos.efficiency.options import Inference
-from coffea_tistos.errors import InputError
-from coffea_tistos.files import PathLike, check_writable
-from coffea_tistos.inputs.filesets import as_datasets, paths_of
-from coffea_tistos.measurement import Measurement
-from coffea_tistos.output.results import check_destination
-from coffea_tistos.pipeline import estimate
-from coffea_tistos.processor.job import plan_jobs
-from coffea_tistos.result import Result
-from coffea_tistos.settings.axes import Axis, load_binning
-from coffea_tistos.settings.model import Model
-from coffea_tistos.settings.quantity import Derived
-from coffea_tistos.settings.trigger import PassFail, TisTos
+from ..background import METHODS, Count, Sidebands
+from ..background.method import Background
+from ..counts.counts import Counts, load_counts, save_counts
+from ..efficiency.options import Inference
+from ..errors import InputError
+from ..files import PathLike, check_writable
+from ..inputs.filesets import as_datasets, paths_of
+from ..measurement import Measurement
+from ..output.results import check_destination
+from ..pipeline import estimate
+from ..processor.job import plan_jobs
+from ..result import Result
+from ..settings.axes import Axis, load_binning
+from ..settings.model import Model
+from ..settings.quantity import Derived
+from ..settings.trigger import PassFail, TisTos
+from .parser import with_flags
+from .running import execution_of, given, while_zfit_loads
 
 Checkpoints = list[PathLike | None]
 _FILLING_FLAGS = (
@@ -127,7 +127,7 @@ def _measurement(options: Namespace, method: Background, keeps_counts: bool) -> 
 
 
 def _classifier(assignment: str) -> tuple[str, Derived]:
-    from coffea_tistos.selection.classifier import Classifier
+    from ..selection.classifier import Classifier
 
     name, _, path = assignment.partition("=")
     if not path:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, NoReturn
 
-from coffea_tistos.errors import InputError, unknown
+from ..errors import InputError, unknown
 
 METHODS = {
     "count": "efficiencies from plain counts or ready-made sWeights",

@@ -11,10 +11,10 @@ from contextlib import ExitStack, contextmanager
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
-from coffea_tistos.errors import InputError
-from coffea_tistos.fit import load_zfit
-from coffea_tistos.processor.execution import Execution, is_watched, start_workers
-from coffea_tistos.processor.threads import Threads
+from ..errors import InputError
+from ..fit import load_zfit
+from ..processor.execution import Execution, is_watched, start_workers
+from ..processor.threads import Threads
 
 T = TypeVar("T")
 

@@ -2,15 +2,15 @@
 
 from argparse import Namespace
 
-from coffea_tistos.cli.running import given
-from coffea_tistos.errors import InputError
-from coffea_tistos.files import check_writable, write_json
-from coffea_tistos.inputs.filesets import paths_of
-from coffea_tistos.selection.classifier import Classifier
-from coffea_tistos.selection.training import Training
-from coffea_tistos.selection.variables import rank_variables
-from coffea_tistos.settings import AsDict, Dataset
-from coffea_tistos.tables import Table
+from ..errors import InputError
+from ..files import check_writable, write_json
+from ..inputs.filesets import paths_of
+from ..selection.classifier import Classifier
+from ..selection.training import Training
+from ..selection.variables import rank_variables
+from ..settings import AsDict, Dataset
+from ..tables import Table
+from .running import given
 
 
 def _sample(options: Namespace, role: str) -> AsDict | None:

@@ -5,14 +5,14 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from coffea_tistos.cli.running import execution_of, while_zfit_loads
-from coffea_tistos.errors import InputError
-from coffea_tistos.files import write_text
-from coffea_tistos.inputs.filesets import is_remote, sources_of
-from coffea_tistos.settings import Dataset
-from coffea_tistos.study import inspection
-from coffea_tistos.study.report import attention
-from coffea_tistos.study.study import Study
+from ..errors import InputError
+from ..files import write_text
+from ..inputs.filesets import is_remote, sources_of
+from ..settings import Dataset
+from ..study import inspection
+from ..study.report import attention
+from ..study.study import Study
+from .running import execution_of, while_zfit_loads
 
 MAX_REMARKS = 12
 

@@ -2,13 +2,13 @@
 
 from argparse import Namespace
 
-from coffea_tistos.counts.counts import Counts, load_counts, save_counts
-from coffea_tistos.errors import InputError, prefixed
-from coffea_tistos.files import check_writable
+from ..counts.counts import Counts, load_counts, save_counts
+from ..errors import InputError, prefixed
+from ..files import check_writable
 
 
 def demo(options: Namespace) -> None:
-    from coffea_tistos.demo import run_demo
+    from ..demo import run_demo
 
     if options.candidates < 1000 or options.seed < 0:
         raise InputError("the demo needs 1,000 or more candidates, and a seed that is not negative")
@@ -33,8 +33,8 @@ def merge(options: Namespace) -> None:
 
 
 def apply(options: Namespace) -> None:
-    from coffea_tistos.maps.applying import apply_map
-    from coffea_tistos.result import Result
+    from ..maps.applying import apply_map
+    from ..result import Result
 
     result = Result.load(options.result)
     if options.output:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 import hist
 import numpy as np
 
-from coffea_tistos.errors import InputError
-from coffea_tistos.settings import Axis, is_category
-from coffea_tistos.stats import Array
+from ..errors import InputError
+from ..settings import Axis, is_category
+from ..stats import Array
 
 _BLOCK = 2**16
 _FEW_EDGES = 24

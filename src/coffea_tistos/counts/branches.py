@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 import awkward as ak
 import numpy as np
 
-from coffea_tistos.errors import unknown
-from coffea_tistos.settings import Events
+from ..errors import unknown
+from ..settings import Events
 
 Column: TypeAlias = Any  # of NumPy, awkward or dask-awkward
 
@@ -74,15 +74,12 @@ class Branches:
         members = {own.removeprefix(f"{name}_"): own for own in self if own.startswith(f"{name}_")}
         if name in self or not members:
             return self[name]
-        from coffea.nanoevents import NanoAODSchema
+        from coffea.nanoevents.methods import nanoaod
 
         columns = {field: self[own] for field, own in members.items()}
-        return ak.zip(
-            columns,
-            depth_limit=min(column.ndim for column in columns.values()),
-            with_name=NanoAODSchema.mixins.get(name),
-            behavior=NanoAODSchema.behavior(),
-        )
+        is_vector = {"pt", "eta", "phi", "mass"} <= columns.keys() and "energy" not in columns
+        kind, depth = "PtEtaPhiMCollection" * is_vector, min(own.ndim for own in columns.values())
+        return ak.zip(columns, depth, with_name=kind or None, behavior=nanoaod.behavior)
 
 
 def _falling_back(events: Events, lookup: Callable[[str], Column]) -> Events:

@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 import awkward as ak
 import numpy as np
 
-from coffea_tistos.counts.branches import Branches, Column
-from coffea_tistos.errors import InputError
-from coffea_tistos.expressions.evaluation import as_numpy, evaluate, is_set
-from coffea_tistos.settings.quantity import Events, Function, Quantity, label_of
-from coffea_tistos.stats import Array
+from ..errors import InputError
+from ..expressions.evaluation import as_numpy, evaluate, is_set
+from ..settings.quantity import Events, Function, Quantity, label_of
+from ..stats import Array
+from .branches import Branches, Column
 
 T = TypeVar("T")
 

@@ -9,17 +9,17 @@ import hist
 import lz4.frame
 import numpy as np
 
-from coffea_tistos.counts import storage
-from coffea_tistos.counts.binning import edge_positions
-from coffea_tistos.counts.cells import Cell
-from coffea_tistos.counts.flow import Loss, Step
-from coffea_tistos.counts.layers import ENTRIES, UNWEIGHTED, VALUES, VARIANCES, Layer, contributions
-from coffea_tistos.counts.ledger import Candidate, Ledger
-from coffea_tistos.counts.recipe import Recipe
-from coffea_tistos.errors import InputError, unknown
-from coffea_tistos.files import PathLike
-from coffea_tistos.settings import Axis, is_category, to_axis
-from coffea_tistos.stats import Array
+from ..errors import InputError, unknown
+from ..files import PathLike
+from ..settings import Axis, is_category, to_axis
+from ..stats import Array
+from . import storage
+from .binning import edge_positions
+from .cells import Cell
+from .flow import Loss, Step
+from .layers import ENTRIES, UNWEIGHTED, VALUES, VARIANCES, Layer, contributions
+from .ledger import Candidate, Ledger
+from .recipe import Recipe
 
 
 @dataclass(eq=False, repr=False)

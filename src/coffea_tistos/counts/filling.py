@@ -5,20 +5,20 @@ from math import prod
 
 import numpy as np
 
-from coffea_tistos.counts.binning import bin_number
-from coffea_tistos.counts.branches import Column
-from coffea_tistos.counts.cells import Cell, cells_by_code
-from coffea_tistos.counts.columns import Columns
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.counts.flow import Loss, Step
-from coffea_tistos.counts.layers import ENTRIES, VALUES, contributions
-from coffea_tistos.counts.ledger import Candidate, Ledger
-from coffea_tistos.counts.recipe import Recipe
-from coffea_tistos.counts.selector import Selected
-from coffea_tistos.settings import label_of
-from coffea_tistos.settings.trigger import Flags
-from coffea_tistos.stats import Array
-from coffea_tistos.stats.hashing import hash_rows
+from ..settings import label_of
+from ..settings.trigger import Flags
+from ..stats import Array
+from ..stats.hashing import hash_rows
+from .binning import bin_number
+from .branches import Column
+from .cells import Cell, cells_by_code
+from .columns import Columns
+from .counts import Counts
+from .flow import Loss, Step
+from .layers import ENTRIES, VALUES, contributions
+from .ledger import Candidate, Ledger
+from .recipe import Recipe
+from .selector import Selected
 
 
 @dataclass

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from coffea_tistos.counts.cells import Cell
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.counts.layers import ENTRIES, MAGNITUDES, SQUARES, VALUES, VARIANCES
-from coffea_tistos.counts.recipe import Recipe
-from coffea_tistos.errors import InputError, unknown
-from coffea_tistos.settings.axes import describe_axis, to_axis
-from coffea_tistos.settings.base import listed
-from coffea_tistos.settings.trigger import described_trigger
-from coffea_tistos.stats import effective_size
+from ..errors import InputError, unknown
+from ..settings.axes import describe_axis, to_axis
+from ..settings.base import listed
+from ..settings.trigger import described_trigger
+from ..stats import effective_size
+from .cells import Cell
+from .counts import Counts
+from .layers import ENTRIES, MAGNITUDES, SQUARES, VALUES, VARIANCES
+from .recipe import Recipe
 
 # For each set of overlapping categories, the disjoint cells as sums of them.
 _TIS_ONLY, _TOS_ONLY, _BOTH = {"tis": 1, "tistos": -1}, {"tos": 1, "tistos": -1}, {"tistos": 1}

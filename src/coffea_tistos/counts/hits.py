@@ -2,8 +2,8 @@
 
 import awkward as ak
 
-from coffea_tistos.counts.branches import Column
-from coffea_tistos.errors import InputError
+from ..errors import InputError
+from .branches import Column
 
 
 def classify_hits(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coffea_tistos.stats import Array
+from ..stats import Array
 
 
 class Layer(NamedTuple):

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from coffea_tistos.counts.cells import Cell
-from coffea_tistos.counts.flow import CutFlow, add_tallies
-from coffea_tistos.errors import InputError
-from coffea_tistos.settings.dataset import Range
-from coffea_tistos.settings.trigger import Filter
+from ..errors import InputError
+from ..settings.dataset import Range
+from ..settings.trigger import Filter
+from .cells import Cell
+from .flow import CutFlow, add_tallies
 
 
 class Candidate(NamedTuple):

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from coffea_tistos.counts.columns import Columns
-from coffea_tistos.errors import InputError
-from coffea_tistos.files import PathLike
-from coffea_tistos.stats import Array
+from ..errors import InputError
+from ..files import PathLike
+from ..stats import Array
+from .columns import Columns
 
 
 class LumiMask:

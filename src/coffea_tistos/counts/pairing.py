@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import awkward as ak
 import numpy as np
 
-from coffea_tistos.counts.branches import Branches, Column
-from coffea_tistos.counts.columns import Columns
-from coffea_tistos.settings import Quantity
-from coffea_tistos.settings.pairs import PAIR_COLUMNS, SIDES, Pairs, TriggerMatch
-from coffea_tistos.stats import Array
+from ..settings import Quantity
+from ..settings.pairs import PAIR_COLUMNS, SIDES, Pairs, TriggerMatch
+from ..stats import Array
+from .branches import Branches, Column
+from .columns import Columns
 
 
 class PairColumns(Columns):

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from coffea_tistos.counts.selector import Selector
-from coffea_tistos.settings import AsDict, Axis, Quantity, label_of, to_axis
-from coffea_tistos.settings.axes import describe_axis
-from coffea_tistos.settings.pairs import Pairs
-from coffea_tistos.settings.trigger import Trigger, described_trigger
+from ..settings import AsDict, Axis, Quantity, label_of, to_axis
+from ..settings.axes import describe_axis
+from ..settings.pairs import Pairs
+from ..settings.trigger import Trigger, described_trigger
+from .selector import Selector
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

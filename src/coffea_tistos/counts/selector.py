@@ -7,16 +7,16 @@ from functools import reduce
 
 import numpy as np
 
-from coffea_tistos.counts.branches import Branches, Column
-from coffea_tistos.counts.columns import Columns, JaggedColumns, unmask
-from coffea_tistos.counts.flow import CutFlow, Loss, Step
-from coffea_tistos.counts.pairing import PairColumns
-from coffea_tistos.errors import InputError, unknown
-from coffea_tistos.expressions.evaluation import as_numpy, is_set
-from coffea_tistos.expressions.syntax import names_in
-from coffea_tistos.settings.pairs import Pairs
-from coffea_tistos.settings.quantity import Derived, Function, Quantity, label_of
-from coffea_tistos.stats import Array
+from ..errors import InputError, unknown
+from ..expressions.evaluation import as_numpy, is_set
+from ..expressions.syntax import names_in
+from ..settings.pairs import Pairs
+from ..settings.quantity import Derived, Function, Quantity, label_of
+from ..stats import Array
+from .branches import Branches, Column
+from .columns import Columns, JaggedColumns, unmask
+from .flow import CutFlow, Loss, Step
+from .pairing import PairColumns
 
 STRUCTURE = "the candidates"  # the column that stands in for events that were jagged themselves
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from coffea_tistos.counts.cells import Cell
-from coffea_tistos.counts.layers import ENTRIES, TALLIES, VALUES, VARIANCES, Layer
-from coffea_tistos.counts.ledger import Ledger
-from coffea_tistos.counts.recipe import Recipe
-from coffea_tistos.errors import InputError
-from coffea_tistos.files import PathLike, atomic, check_format
-from coffea_tistos.settings.axes import describe_axis, to_axis
-from coffea_tistos.stats import Array
+from ..errors import InputError
+from ..files import PathLike, atomic, check_format
+from ..settings.axes import describe_axis, to_axis
+from ..stats import Array
+from .cells import Cell
+from .layers import ENTRIES, TALLIES, VALUES, VARIANCES, Layer
+from .ledger import Ledger
+from .recipe import Recipe
 
 FORMAT = 1
 Parts = tuple[Recipe, list[Cell], dict[Layer, Array], Ledger]

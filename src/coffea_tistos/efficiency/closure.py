@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from coffea_tistos import plots
-from coffea_tistos.background import Count
-from coffea_tistos.counts.cells import Cell
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.efficiency.estimate import Estimate
-from coffea_tistos.efficiency.grouping import Grouping, categories_of
-from coffea_tistos.efficiency.options import Inference
-from coffea_tistos.efficiency.sample import Limits
-from coffea_tistos.errors import InputError
-from coffea_tistos.settings import is_category
-from coffea_tistos.stats import Array
-from coffea_tistos.tables import TITLES, Table, Tabular, interval
+from .. import plots
+from ..background import Count
+from ..counts.cells import Cell
+from ..counts.counts import Counts
+from ..errors import InputError
+from ..settings import is_category
+from ..stats import Array
+from ..tables import TITLES, Table, Tabular, interval
+from .estimate import Estimate
+from .grouping import Grouping, categories_of
+from .options import Inference
+from .sample import Limits
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,13 +8,13 @@ import hist
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from coffea_tistos import plots, tables
-from coffea_tistos.efficiency.slicing import Pick, groups_of, picks_of, position_of
-from coffea_tistos.errors import InputError
-from coffea_tistos.settings import Axis
-from coffea_tistos.stats import Array
-from coffea_tistos.stats.intervals import z_score
-from coffea_tistos.stats.status import Status
+from .. import plots, tables
+from ..errors import InputError
+from ..settings import Axis
+from ..stats import Array
+from ..stats.intervals import z_score
+from ..stats.status import Status
+from .slicing import Pick, groups_of, picks_of, position_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

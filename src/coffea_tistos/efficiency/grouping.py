@@ -8,17 +8,17 @@ from typing import TypedDict
 
 import numpy as np
 
-from coffea_tistos.background.yields import Yields
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.efficiency import pooling
-from coffea_tistos.efficiency.estimate import Efficiency, Estimate
-from coffea_tistos.efficiency.options import Inference
-from coffea_tistos.efficiency.pooling import TIS, TISTOS, TOS, TRIG
-from coffea_tistos.efficiency.sample import Limits
-from coffea_tistos.efficiency.tistos import log_selected_gradient, ratio_in_groups, sum_by
-from coffea_tistos.settings import Axis, is_category
-from coffea_tistos.stats import Array
-from coffea_tistos.stats.status import Status, is_defined, names_of, raise_to
+from ..background.yields import Yields
+from ..counts.counts import Counts
+from ..settings import Axis, is_category
+from ..stats import Array
+from ..stats.status import Status, is_defined, names_of, raise_to
+from . import pooling
+from .estimate import Efficiency, Estimate
+from .options import Inference
+from .pooling import TIS, TISTOS, TOS, TRIG
+from .sample import Limits
+from .tistos import log_selected_gradient, ratio_in_groups, sum_by
 
 
 class Sum(TypedDict):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pydantic import Field, NonNegativeInt
 
-from coffea_tistos.settings import Settings
-from coffea_tistos.stats.intervals import CONFIDENCE, Interval
+from ..settings import Settings
+from ..stats.intervals import CONFIDENCE, Interval
 
 
 class Inference(Settings):

@@ -4,9 +4,9 @@ from math import prod
 
 import numpy as np
 
-from coffea_tistos.background.yields import Yields
-from coffea_tistos.stats import Array, effective_size
-from coffea_tistos.stats.intervals import generalised_wilson
+from ..background.yields import Yields
+from ..stats import Array, effective_size
+from ..stats.intervals import generalised_wilson
 
 # The categories, as sums of the estimator's columns: TIS only, TOS only, TISTOS and Trig.
 TIS, TOS, TISTOS, TRIG = np.array([[1, 0, 1, 0], [0, 1, 1, 0], [0, 0, 1, 0], [0, 0, 0, 1]], float)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cache, reduce
 from typing import Any
 
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.counts.flow import CutFlow
-from coffea_tistos.counts.ledger import Input
-from coffea_tistos.counts.recipe import Recipe
-from coffea_tistos.efficiency.options import Inference
-from coffea_tistos.settings import AsDict
+from ..counts.counts import Counts
+from ..counts.flow import CutFlow
+from ..counts.ledger import Input
+from ..counts.recipe import Recipe
+from ..settings import AsDict
+from .options import Inference
 
 _PACKAGES = ("coffea-tistos", "numpy", "awkward", "uproot", "hist", "coffea", "zfit", "hepstats")
 _AS_THEY_ARE = ("expressions", "lines", "candidates_per_event", "skipped", "versions")

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.counts.flow import Loss
-from coffea_tistos.settings.lines import matches
-from coffea_tistos.settings.trigger import Filter, TisTos
-from coffea_tistos.stats.status import Status
+from ..counts.counts import Counts
+from ..counts.flow import Loss
+from ..settings.lines import matches
+from ..settings.trigger import Filter, TisTos
+from ..stats.status import Status
 
 # With this many TISTOS candidates, a cell that stays empty is taken for a filter, not for chance.
 MIN_EVIDENCE = 10

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import hist
 import numpy as np
 
-from coffea_tistos.errors import unknown
-from coffea_tistos.settings import Axis, to_axis
-from coffea_tistos.stats import Array
+from ..errors import unknown
+from ..settings import Axis, to_axis
+from ..stats import Array
 
 
 class Pick(NamedTuple):

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coffea_tistos.background.yields import Yields
-from coffea_tistos.efficiency.options import Inference
-from coffea_tistos.efficiency.pooling import TIS, TISTOS, TOS, TRIG, variance_of
-from coffea_tistos.stats import Array, intervals
-from coffea_tistos.stats.status import Status, raise_to
+from ..background.yields import Yields
+from ..stats import Array, intervals
+from ..stats.status import Status, raise_to
+from .options import Inference
+from .pooling import TIS, TISTOS, TOS, TRIG, variance_of
 
 TAGS = {"tos": TIS, "pass": TIS, "trig": TIS, "tis": TOS}
 TOLERATED_BIAS = 0.1  # of the error; below it the published formula is left as it is

@@ -12,8 +12,8 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from coffea_tistos.errors import InputError, unknown
-from coffea_tistos.expressions.syntax import CONSTANTS, Node, name_of, operands, parse
+from ..errors import InputError, unknown
+from .syntax import CONSTANTS, Node, name_of, operands, parse
 
 Lookup = Callable[[str], Any]
 

@@ -4,7 +4,7 @@ from functools import cache, lru_cache
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
-from coffea_tistos.errors import InputError
+from ..errors import InputError
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 100

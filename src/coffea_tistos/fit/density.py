@@ -10,10 +10,10 @@ import numpy as np
 import tensorflow as tf
 import zfit
 
-from coffea_tistos.errors import InputError
-from coffea_tistos.fit.shapes import build_components, floating_parameters, width_parameters
-from coffea_tistos.settings.model import Model, OwnPdf, Pdf
-from coffea_tistos.stats import Array
+from ..errors import InputError
+from ..settings.model import Model, OwnPdf, Pdf
+from ..stats import Array
+from .shapes import build_components, floating_parameters, width_parameters
 
 MIN_POINTS = 200
 

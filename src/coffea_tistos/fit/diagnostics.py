@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coffea_tistos.fit.results import FitResult
-from coffea_tistos.fit.stages import Stage
-from coffea_tistos.stats import Array
-from coffea_tistos.stats.curves import Curves
-from coffea_tistos.stats.separation import yield_variance_bound
+from ..stats import Array
+from ..stats.curves import Curves
+from ..stats.separation import yield_variance_bound
+from .results import FitResult
+from .stages import Stage
 
 MIN_EXPECTED = 10  # candidates in a group of mass bins, for the chi-squared
 

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from coffea_tistos.stats import Array
+from ..stats import Array
 
 if TYPE_CHECKING:
-    from coffea_tistos.fit.density import BinnedModel
+    from .density import BinnedModel
 
 WIDTH_RATIO = "width_ratio"
 _RATIO_LIMITS = (1.0, 0.2, 5.0)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coffea_tistos.fit.layout import Layout
-from coffea_tistos.stats import Array
+from ..stats import Array
+from .layout import Layout
 
 FLOOR_CANDIDATES = 5.0  # spread evenly over the fit range
 

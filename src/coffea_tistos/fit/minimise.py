@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coffea_tistos.fit.likelihood import Expansion, Likelihood, solve
-from coffea_tistos.fit.options import FitOptions
-from coffea_tistos.stats import Array
+from ..stats import Array
+from .likelihood import Expansion, Likelihood, solve
+from .options import FitOptions
 
 TOLERANCE = 5e-4  # on the distance to the minimum: 0.03 sigma
 MAX_STEPS = 60

@@ -7,10 +7,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, WithJsonSchema, model_validator
 
-from coffea_tistos.errors import unknown
-from coffea_tistos.files import PathLike
-from coffea_tistos.settings import REQUIRED, AsDict, Many, Settings, Takes, default
-from coffea_tistos.settings.model import Model, Pdf
+from ..errors import unknown
+from ..files import PathLike
+from ..settings import REQUIRED, AsDict, Many, Settings, Takes, default
+from ..settings.model import Model, Pdf
 
 AnyModel = Takes[
     Model | PathLike | AsDict | Pdf,

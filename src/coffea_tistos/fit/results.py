@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from coffea_tistos import plots, tables
-from coffea_tistos.errors import AbsentError
-from coffea_tistos.stats import Array
-from coffea_tistos.stats.curves import Curves
+from .. import plots, tables
+from ..errors import AbsentError
+from ..stats import Array
+from ..stats.curves import Curves
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

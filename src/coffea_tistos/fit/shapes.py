@@ -7,8 +7,8 @@ import tensorflow as tf
 import zfit
 import zfit_physics
 
-from coffea_tistos.errors import InputError
-from coffea_tistos.settings.model import Model, Pdf, Shape, Template
+from ..errors import InputError
+from ..settings.model import Model, Pdf, Shape, Template
 
 # What zfit's PDFs call the parameters that scale a peak's width.
 _WIDTHS = {"sigma", "sigmal", "sigmar", "lambd"}

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from coffea_tistos.counts.cells import Cell
-from coffea_tistos.errors import InputError, unknown
-from coffea_tistos.fit import load_zfit
-from coffea_tistos.fit.layout import WIDTH_RATIO, Layout
-from coffea_tistos.fit.likelihood import Likelihood, solve
-from coffea_tistos.fit.minimise import BATCH, Minima, minimise
-from coffea_tistos.fit.options import FitOptions
-from coffea_tistos.stats import Array
+from ..counts.cells import Cell
+from ..errors import InputError, unknown
+from ..stats import Array
+from . import load_zfit
+from .layout import WIDTH_RATIO, Layout
+from .likelihood import Likelihood, solve
+from .minimise import BATCH, Minima, minimise
+from .options import FitOptions
 
 TIE_CANDIDATES = 10
 RATIO_TIE_CANDIDATES = 50
@@ -55,7 +55,7 @@ class Stage:
 class Fitter:
     def __init__(self, method: FitOptions, edges: Array, cells: Sequence[Cell]) -> None:
         load_zfit()
-        from coffea_tistos.fit.density import bin_model
+        from .density import bin_model
 
         self.method = method
         model = bin_model(method.model, edges)

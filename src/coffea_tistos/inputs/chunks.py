@@ -7,12 +7,12 @@ from typing import Any
 
 import awkward as ak
 
-from coffea_tistos.counts.branches import Branches, Column
-from coffea_tistos.counts.selector import Selector
-from coffea_tistos.errors import unknown
-from coffea_tistos.inputs.survey import File
-from coffea_tistos.inputs.trees import Keep, Tree, open_tree
-from coffea_tistos.settings.dataset import Range
+from ..counts.branches import Branches, Column
+from ..counts.selector import Selector
+from ..errors import unknown
+from ..settings.dataset import Range
+from .survey import File
+from .trees import Keep, Tree, open_tree
 
 
 class Wanted:
@@ -21,13 +21,8 @@ class Wanted:
     def __init__(self, selectors: Iterable[Selector]) -> None:
         self._selectors = tuple(selectors)
         names = {name for own in self._selectors for name in own.needs(None, *own.quantities())}
-        self.names = {
-            n for name in names for n in (name, name.replace(".", "_"), name.split(".")[0])
-        }
-        self._answers = dict.fromkeys(self.names, True)
-
-    def add(self, *names: str) -> None:
-        self._answers |= dict.fromkeys(names, True)
+        spellings = ((name, name.replace(".", "_"), name.partition(".")[0]) for name in names)
+        self._answers = {spelling: True for own in spellings for spelling in own}
 
     @classmethod
     def by(cls, selectors: Collection[Selector]) -> "Wanted | None":

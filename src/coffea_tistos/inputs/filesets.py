@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from coffea_tistos.errors import InputError, prefixed
-from coffea_tistos.settings import Dataset, Files, Source
-from coffea_tistos.settings.loading import read_fileset
+from ..errors import InputError, prefixed
+from ..settings import Dataset, Files, Source
+from ..settings.loading import read_fileset
 
 Fileset = Mapping[str, object]
 _WITH_TREE = re.compile(r"(.*\.(?:root|parquet|csv)[^/:]*):(.*)", re.IGNORECASE)

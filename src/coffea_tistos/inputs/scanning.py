@@ -2,14 +2,14 @@
 
 from collections.abc import Generator, Mapping
 
-from coffea_tistos.counts.branches import Branches
-from coffea_tistos.counts.columns import Columns
-from coffea_tistos.counts.selector import Selector
-from coffea_tistos.inputs.chunks import Wanted, check_branches, open_chunks
-from coffea_tistos.inputs.filesets import as_datasets
-from coffea_tistos.inputs.survey import survey
-from coffea_tistos.inputs.wide_trees import fast_zlib
-from coffea_tistos.settings import Dataset, Events, Files
+from ..counts.branches import Branches
+from ..counts.columns import Columns
+from ..counts.selector import Selector
+from ..settings import Dataset, Events, Files
+from .chunks import Wanted, check_branches, open_chunks
+from .filesets import as_datasets
+from .survey import survey
+from .wide_trees import fast_zlib
 
 
 def scan(source: Dataset | Events, selector: Selector) -> Generator[Columns]:

@@ -8,11 +8,11 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from coffea_tistos.counts.ledger import join_ranges
-from coffea_tistos.errors import InputError, UnreadableFileError
-from coffea_tistos.inputs.filesets import is_remote, sources_of
-from coffea_tistos.inputs.trees import Keep, open_tree
-from coffea_tistos.settings.dataset import Dataset, Range, Source
+from ..counts.ledger import join_ranges
+from ..errors import InputError, UnreadableFileError
+from ..settings.dataset import Dataset, Range, Source
+from .filesets import is_remote, sources_of
+from .trees import Keep, open_tree
 
 STEP_VALUES = 20_000_000
 MIN_STEP, MAX_STEP = 20_000, 400_000
@@ -100,7 +100,7 @@ def _look(source: Source, keep: Keep) -> File | UnreadableFileError:
             found = source._replace(tree=tree.name)
             return File(found, tree.identity, tree.entries, _shared(*tree.names), steps, stamp)
     except UnreadableFileError as error:
-        return error
+        return UnreadableFileError(str(error))  # without its cause, which may not pickle
 
 
 @lru_cache(maxsize=16)

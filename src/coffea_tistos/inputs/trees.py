@@ -9,11 +9,11 @@ from typing import Any, Protocol
 import awkward as ak
 import uproot
 
-from coffea_tistos.counts.branches import Column
-from coffea_tistos.errors import InputError, UnreadableFileError, unknown
-from coffea_tistos.inputs.filesets import is_remote
-from coffea_tistos.inputs.wide_trees import SelectiveClasses, skipped_branches
-from coffea_tistos.settings import Source
+from ..counts.branches import Column
+from ..errors import InputError, UnreadableFileError, unknown
+from ..settings import Source
+from .filesets import is_remote
+from .wide_trees import SelectiveClasses, skipped_branches
 
 Keep = Callable[[str], bool] | None
 MAX_CLUSTER = 5_000_000

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coffea_tistos.counts.binning import flat_bin
-from coffea_tistos.counts.flow import CutFlow, Loss, Step
-from coffea_tistos.counts.selector import Selector
-from coffea_tistos.efficiency.estimate import Estimate
-from coffea_tistos.errors import InputError
-from coffea_tistos.files import PathLike
-from coffea_tistos.inputs.scanning import as_source, scan
-from coffea_tistos.output.friends import write_friend
-from coffea_tistos.settings import Events, Files
-from coffea_tistos.settings.base import Several
-from coffea_tistos.settings.quantity import QuantityLike, to_quantities
-from coffea_tistos.stats import Array
-from coffea_tistos.tables import interval
+from ..counts.binning import flat_bin
+from ..counts.flow import CutFlow, Loss, Step
+from ..counts.selector import Selector
+from ..efficiency.estimate import Estimate
+from ..errors import InputError
+from ..files import PathLike
+from ..inputs.scanning import as_source, scan
+from ..output.friends import write_friend
+from ..settings import Events, Files
+from ..settings.base import Several
+from ..settings.quantity import QuantityLike, to_quantities
+from ..stats import Array
+from ..tables import interval
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from coffea_tistos.efficiency.estimate import Estimate
-from coffea_tistos.errors import InputError
-from coffea_tistos.files import PathLike, write_text
-from coffea_tistos.maps.systematics import Systematics
-from coffea_tistos.settings.axes import Axis, describe_axis, is_category
-from coffea_tistos.stats import Array
-from coffea_tistos.stats.status import Status
+from ..efficiency.estimate import Estimate
+from ..errors import InputError
+from ..files import PathLike, write_text
+from ..settings.axes import Axis, describe_axis, is_category
+from ..stats import Array
+from ..stats.status import Status
+from .systematics import Systematics
 
 if TYPE_CHECKING:
     from correctionlib.schemav2 import Correction

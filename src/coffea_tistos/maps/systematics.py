@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coffea_tistos.efficiency.estimate import SCALE_FACTOR, Estimate
-from coffea_tistos.errors import InputError
-from coffea_tistos.settings.axes import same_bins
-from coffea_tistos.stats import Array
-from coffea_tistos.stats.status import Status, is_defined, names_of, raise_to, ranks_of
+from ..efficiency.estimate import SCALE_FACTOR, Estimate
+from ..errors import InputError
+from ..settings.axes import same_bins
+from ..stats import Array
+from ..stats.status import Status, is_defined, names_of, raise_to, ranks_of
 
 RULE = (
     "A variation's shift is its value minus the nominal one. A source takes the largest shift of "

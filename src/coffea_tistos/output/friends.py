@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 
 import uproot
 
-from coffea_tistos.errors import InputError
-from coffea_tistos.files import PathLike, atomic, check_writable
-from coffea_tistos.inputs.filesets import paths_of
-from coffea_tistos.settings import Dataset
-from coffea_tistos.stats import Array
+from ..errors import InputError
+from ..files import PathLike, atomic, check_writable
+from ..inputs.filesets import paths_of
+from ..settings import Dataset
+from ..stats import Array
 
 FRIEND_TREE = "friend"
 

@@ -6,15 +6,15 @@ from typing import Protocol
 
 import numpy as np
 
-from coffea_tistos.background.yields import SWeights
-from coffea_tistos.counts.flow import Loss
-from coffea_tistos.efficiency.estimate import Efficiency
-from coffea_tistos.efficiency.grouping import Signal
-from coffea_tistos.efficiency.record import Record
-from coffea_tistos.fit.results import Fits
-from coffea_tistos.settings import Axis
-from coffea_tistos.stats.status import MEANINGS
-from coffea_tistos.tables import TITLES, Table, bin_labels, interval
+from ..background.yields import SWeights
+from ..counts.flow import Loss
+from ..efficiency.estimate import Efficiency
+from ..efficiency.grouping import Signal
+from ..efficiency.record import Record
+from ..fit.results import Fits
+from ..settings import Axis
+from ..stats.status import MEANINGS
+from ..tables import TITLES, Table, bin_labels, interval
 
 
 class Findings(Protocol):

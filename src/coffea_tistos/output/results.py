@@ -6,16 +6,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from coffea_tistos.background.yields import SWeights
-from coffea_tistos.efficiency.estimate import PER_BIN, Efficiency, Estimate
-from coffea_tistos.efficiency.record import Record
-from coffea_tistos.errors import InputError
-from coffea_tistos.files import PathLike, check_writable, read_json, write_json
-from coffea_tistos.fit.results import FitResult, Fits
-from coffea_tistos.output.printing import Findings
-from coffea_tistos.output.root import read_root, write_root
-from coffea_tistos.settings import AsDict
-from coffea_tistos.settings.axes import Axis, describe_axis, to_axis
+from ..background.yields import SWeights
+from ..efficiency.estimate import PER_BIN, Efficiency, Estimate
+from ..efficiency.record import Record
+from ..errors import InputError
+from ..files import PathLike, check_writable, read_json, write_json
+from ..fit.results import FitResult, Fits
+from ..settings import AsDict
+from ..settings.axes import Axis, describe_axis, to_axis
+from .printing import Findings
+from .root import read_root, write_root
 
 FORMAT, KIND = 1, "a result"
 _ARRAYS = (*PER_BIN, "coupling")

@@ -9,11 +9,11 @@ import hist
 import numpy as np
 import uproot
 
-from coffea_tistos.errors import InputError
-from coffea_tistos.files import PathLike, atomic, check_format, plain
-from coffea_tistos.inputs.trees import open_root
-from coffea_tistos.settings import AsDict, Axis, is_category, to_axis
-from coffea_tistos.stats import Array
+from ..errors import InputError
+from ..files import PathLike, atomic, check_format, plain
+from ..inputs.trees import open_root
+from ..settings import AsDict, Axis, is_category, to_axis
+from ..stats import Array
 
 WHOLE_RESULT = "result_json"
 OPEN_END = 1e30  # ROOT's axes cannot be infinite

@@ -9,12 +9,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from coffea_tistos.errors import InputError
-from coffea_tistos.plots.figures import literal, new_figure
-from coffea_tistos.settings import Axis
-from coffea_tistos.stats import Array
-from coffea_tistos.stats.status import Status
-from coffea_tistos.tables import Binned
+from ..errors import InputError
+from ..settings import Axis
+from ..stats import Array
+from ..stats.status import Status
+from ..tables import Binned
+from .figures import literal, new_figure
 
 MAX_ANNOTATED = 80
 Sums = tuple[Axis, Array, Array]  # of weights and of their squares

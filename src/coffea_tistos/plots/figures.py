@@ -9,7 +9,7 @@ import matplotlib.style
 import mplhep
 from matplotlib.figure import Figure
 
-from coffea_tistos.errors import unknown
+from ..errors import unknown
 
 STYLES = {"LHCb": "LHCb2", "CMS": "CMS", "ATLAS": "ATLAS", "ALICE": "ALICE", "plain": None}
 

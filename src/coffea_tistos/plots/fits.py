@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from coffea_tistos.plots.figures import file_figure, literal
-from coffea_tistos.stats import Array
-from coffea_tistos.stats.curves import Curves
+from ..stats import Array
+from ..stats.curves import Curves
+from .figures import file_figure, literal
 
 
 class FitFigure:

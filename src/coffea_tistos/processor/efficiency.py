@@ -1,15 +1,18 @@
 """The coffea processor."""
 
+import re
 from collections.abc import Mapping
 from typing import Protocol, TypeVar
 
+from coffea.nanoevents import NanoAODSchema
 from coffea.processor import ProcessorABC
 
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.counts.recipe import Recipe
-from coffea_tistos.inputs.chunks import Wanted
-from coffea_tistos.inputs.trees import NANOAOD_IDS, uproot_options
-from coffea_tistos.processor.filler import Filler
+from ..counts.counts import Counts
+from ..counts.recipe import Recipe
+from ..counts.selector import Selector
+from ..inputs.chunks import Wanted
+from ..inputs.trees import NANOAOD_IDS, uproot_options
+from .filler import Filler
 
 T = TypeVar("T")
 
@@ -35,9 +38,12 @@ class EfficiencyProcessor(Filler, ProcessorABC):
     @property
     def uproot_options(self) -> dict[str, object]:
         """Pass these to the `Runner`'s call, and it opens only the branches that are needed."""
-        if (wanted := Wanted.by(self.recipes.values())) is not None:  # NanoAODSchema needs these:
-            wanted.add(*NANOAOD_IDS, *(f"n{name.partition('_')[0]}" for name in wanted.names))
-        return uproot_options(wanted)
+        recipes = self.recipes.values()
+        names = {name for own in recipes for name in own.needs(None, *own.quantities())}
+        # NanoAODSchema needs the event's id, and its own collections whole.
+        used = {re.sub(r"^n|[._].*", "", name) for name in names} & NanoAODSchema.mixins.keys()
+        whole = (Selector(candidates=name, reads=(f"n{name}",)) for name in used)
+        return uproot_options(Wanted.by([*recipes, *whole, Selector(reads=NANOAOD_IDS)]))
 
     def _output(self, counts: dict[str, Counts]) -> Counts | dict[str, Counts]:
         return counts[""] if self._single else counts

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
-from coffea_tistos.errors import InputError
-from coffea_tistos.files import PathLike
-from coffea_tistos.processor.threads import Threads
-from coffea_tistos.settings import Files
+from ..errors import InputError
+from ..files import PathLike
+from ..settings import Files
+from .threads import Threads
 
 if TYPE_CHECKING:
     from distributed import Client
 
-    from coffea_tistos.processor.executors import Workers
+    from .executors import Workers
 
 CoffeaExecutor: TypeAlias = Any  # coffea has no types
 
@@ -71,7 +71,7 @@ def start_workers(
         return
     from coffea.processor import DaskExecutor
 
-    from coffea_tistos.processor.executors import Workers
+    from .executors import Workers
 
     if executor is None:  # counts compress themselves
         executor = DaskExecutor(client=client, status=is_watched(progress), compression=None)

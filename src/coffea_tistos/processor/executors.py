@@ -13,7 +13,7 @@ from coffea.processor import DaskExecutor, FuturesExecutor
 from coffea.processor.executor import ExecutorBase, WorkItem
 from coffea.util import coffea_console
 
-from coffea_tistos.errors import InputError
+from ..errors import InputError
 
 # An executor gives one sum at its end. For a checkpoint the tasks go in rounds, which grow until
 # waiting for the last task of each costs little.
@@ -111,7 +111,7 @@ def _run(packed: bytes, item: WorkItem) -> _Done:
     try:
         return _Done(1, _unpacked(packed)(item.entrystart, item.usermeta["task"]))
     except InputError as error:
-        return _Done(error=error)
+        return _Done(error=InputError(str(error)))  # without its cause, which may not pickle
 
 
 def _run_with_heavy_input(item_and_packed: tuple[WorkItem, bytes]) -> _Done:

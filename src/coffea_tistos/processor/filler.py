@@ -8,15 +8,15 @@ from collections.abc import Collection, Hashable, Mapping
 from functools import partial
 from typing import Any
 
-from coffea_tistos.counts.branches import Branches, Column
-from coffea_tistos.counts.columns import Columns
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.counts.filling import empty_counts, fill, place
-from coffea_tistos.counts.recipe import Recipe
-from coffea_tistos.inputs.wide_trees import fast_zlib
-from coffea_tistos.processor import lazy
-from coffea_tistos.settings import Events
-from coffea_tistos.settings.trigger import Flags
+from ..counts.branches import Branches, Column
+from ..counts.columns import Columns
+from ..counts.counts import Counts
+from ..counts.filling import empty_counts, fill, place
+from ..counts.recipe import Recipe
+from ..inputs.wide_trees import fast_zlib
+from ..settings import Events
+from ..settings.trigger import Flags
+from . import lazy
 
 NOMINAL = "nominal"
 Filled = dict[tuple[str, str], Counts]  # by the recipe's name and the variation of the weights

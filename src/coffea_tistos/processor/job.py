@@ -8,18 +8,18 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from coffea_tistos.counts.counts import Counts, load_counts, save_counts
-from coffea_tistos.counts.filling import empty_counts
-from coffea_tistos.counts.ledger import absent_line
-from coffea_tistos.counts.recipe import Recipe
-from coffea_tistos.errors import InputError, UnreadableFileError, prefixed
-from coffea_tistos.files import check_writable
-from coffea_tistos.inputs.chunks import Wanted, check_branches, open_chunks
-from coffea_tistos.inputs.survey import File, Survey, survey
-from coffea_tistos.processor.execution import Execution
-from coffea_tistos.processor.filler import Filler
-from coffea_tistos.settings.dataset import Dataset, Range
-from coffea_tistos.settings.trigger import TisTos
+from ..counts.counts import Counts, load_counts, save_counts
+from ..counts.filling import empty_counts
+from ..counts.ledger import absent_line
+from ..counts.recipe import Recipe
+from ..errors import InputError, UnreadableFileError, prefixed
+from ..files import check_writable
+from ..inputs.chunks import Wanted, check_branches, open_chunks
+from ..inputs.survey import File, Survey, survey
+from ..settings.dataset import Dataset, Range
+from ..settings.trigger import TisTos
+from .execution import Execution
+from .filler import Filler
 
 TASK_ENTRIES = 200_000, 4_000_000  # each task opens its file
 MIN_TASKS = 4

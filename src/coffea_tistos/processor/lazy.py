@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import awkward as ak
 
-from coffea_tistos.counts.branches import Branches, Column
-from coffea_tistos.counts.recipe import Recipe
-from coffea_tistos.counts.selector import STRUCTURE
-from coffea_tistos.settings.quantity import Function
-from coffea_tistos.settings.trigger import Flags
+from ..counts.branches import Branches, Column
+from ..counts.recipe import Recipe
+from ..counts.selector import STRUCTURE
+from ..settings.quantity import Function
+from ..settings.trigger import Flags
 
 FAN_IN = 8
 _EVERYTHING, _SELECTION, _WEIGHT = "all events", "the selection", "the weight "

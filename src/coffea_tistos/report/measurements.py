@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from coffea_tistos import plots
-from coffea_tistos.counts.flow import Loss
-from coffea_tistos.efficiency.estimate import Estimate
-from coffea_tistos.files import PathLike
-from coffea_tistos.fit.results import FitResult
-from coffea_tistos.output import printing
-from coffea_tistos.output.printing import Findings
-from coffea_tistos.report.page import Page, write_page
-from coffea_tistos.stats import Array
-from coffea_tistos.tables import TITLES, Table, every_bin, number
+from .. import plots
+from ..counts.flow import Loss
+from ..efficiency.estimate import Estimate
+from ..files import PathLike
+from ..fit.results import FitResult
+from ..output import printing
+from ..output.printing import Findings
+from ..stats import Array
+from ..tables import TITLES, Table, every_bin, number
+from .page import Page, write_page
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

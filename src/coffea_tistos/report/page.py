@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from coffea_tistos import plots
-from coffea_tistos.files import PathLike, atomic, plain, write_text
-from coffea_tistos.tables import Table
+from .. import plots
+from ..files import PathLike, atomic, plain, write_text
+from ..tables import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

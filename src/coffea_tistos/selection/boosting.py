@@ -9,14 +9,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from coffea_tistos.errors import InputError, unknown
-from coffea_tistos.processor.threads import Threads
-from coffea_tistos.selection import metrics
-from coffea_tistos.selection.classifier import FoldModels, FoldRule, as_inputs
-from coffea_tistos.selection.samples import Rows
-from coffea_tistos.selection.transforms import Transform, apply_transforms, fit_transforms
-from coffea_tistos.stats import Array
-from coffea_tistos.stats.hashing import hash_rows
+from ..errors import InputError, unknown
+from ..processor.threads import Threads
+from ..stats import Array
+from ..stats.hashing import hash_rows
+from . import metrics
+from .classifier import FoldModels, FoldRule, as_inputs
+from .samples import Rows
+from .transforms import Transform, apply_transforms, fit_transforms
 
 NegativeWeights = Literal["ignore", "absolute"]
 STOPPING_SHARE = 10  # one event in this many of the training folds decides when to stop

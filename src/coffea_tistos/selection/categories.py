@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from coffea_tistos.counts.binning import bin_number
-from coffea_tistos.errors import InputError
-from coffea_tistos.selection.boosting import CLASSES
-from coffea_tistos.selection.samples import Rows, Samples, load
-from coffea_tistos.settings import Axis, Many, Quantity, Settings, Takes, default
-from coffea_tistos.settings.base import Items, Several
-from coffea_tistos.stats import Array
+from ..counts.binning import bin_number
+from ..errors import InputError
+from ..settings import Axis, Many, Quantity, Settings, Takes, default
+from ..settings.base import Items, Several
+from ..stats import Array
+from .boosting import CLASSES
+from .samples import Rows, Samples, load
 
 VariableSets = Takes[Mapping[str, Several[str]], dict[str, Items[str]]]
 

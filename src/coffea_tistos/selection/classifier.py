@@ -11,17 +11,17 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import PlainValidator
 
-from coffea_tistos.counts.columns import Columns
-from coffea_tistos.counts.selector import Selector
-from coffea_tistos.errors import InputError
-from coffea_tistos.files import PathLike, read_json, write_text
-from coffea_tistos.inputs.scanning import as_source, scan
-from coffea_tistos.output.friends import write_friend
-from coffea_tistos.selection.transforms import apply_transforms
-from coffea_tistos.settings import Events, Files, Takes
-from coffea_tistos.settings.base import anchored
-from coffea_tistos.stats import Array
-from coffea_tistos.stats.hashing import hash_rows
+from ..counts.columns import Columns
+from ..counts.selector import Selector
+from ..errors import InputError
+from ..files import PathLike, read_json, write_text
+from ..inputs.scanning import as_source, scan
+from ..output.friends import write_friend
+from ..settings import Events, Files, Takes
+from ..settings.base import anchored
+from ..stats import Array
+from ..stats.hashing import hash_rows
+from .transforms import apply_transforms
 
 FORMAT = 1
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from coffea_tistos import plots
-from coffea_tistos.counts.binning import flat_bin
-from coffea_tistos.errors import InputError
-from coffea_tistos.selection.samples import Rows
-from coffea_tistos.settings import Axis, is_category
-from coffea_tistos.stats import Array
+from .. import plots
+from ..counts.binning import flat_bin
+from ..errors import InputError
+from ..settings import Axis, is_category
+from ..stats import Array
+from .samples import Rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

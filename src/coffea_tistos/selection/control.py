@@ -6,19 +6,19 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from coffea_tistos.background import Count, Method
-from coffea_tistos.counts.binning import flat_bin
-from coffea_tistos.errors import InputError
-from coffea_tistos.expressions.syntax import names_in
-from coffea_tistos.measurement import Measurement, read_counts
-from coffea_tistos.selection.classifier import Classifiers
-from coffea_tistos.selection.comparison import Agreement, Comparison, Distribution, fit_rescaling
-from coffea_tistos.selection.samples import Rows, SampleLike, Samples, TrainingSample, load
-from coffea_tistos.settings.axes import Axes, Axis, AxisLike, CheckedAxis, even_edges, to_axis
-from coffea_tistos.settings.base import REQUIRED, Many, Settings, Takes, default, replacing
-from coffea_tistos.settings.quantity import Definitions, Quantities
-from coffea_tistos.settings.trigger import PassFail
-from coffea_tistos.stats import Array
+from ..background import Count, Method
+from ..counts.binning import flat_bin
+from ..errors import InputError
+from ..expressions.syntax import names_in
+from ..measurement import Measurement, read_counts
+from ..settings.axes import Axes, Axis, AxisLike, CheckedAxis, even_edges, to_axis
+from ..settings.base import REQUIRED, Many, Settings, Takes, default, replacing
+from ..settings.quantity import Definitions, Quantities
+from ..settings.trigger import PassFail
+from ..stats import Array
+from .classifier import Classifiers
+from .comparison import Agreement, Comparison, Distribution, fit_rescaling
+from .samples import Rows, SampleLike, Samples, TrainingSample, load
 
 BINS = 30
 

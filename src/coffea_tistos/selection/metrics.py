@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coffea_tistos.stats import Array, effective_size
+from ..stats import Array, effective_size
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coffea_tistos.efficiency.estimate import Efficiency, Estimate
-from coffea_tistos.selection import variables as choosing, working_points
-from coffea_tistos.selection.boosting import CLASSES, Labelled, NegativeWeights, Trained
-from coffea_tistos.selection.classifier import Classifier
-from coffea_tistos.selection.comparison import Agreement
-from coffea_tistos.selection.metrics import Performance
-from coffea_tistos.selection.samples import Rows
-from coffea_tistos.settings import Axis
-from coffea_tistos.tables import Table, Tabular, number
+from ..efficiency.estimate import Efficiency, Estimate
+from ..settings import Axis
+from ..tables import Table, Tabular, number
+from . import variables as choosing, working_points
+from .boosting import CLASSES, Labelled, NegativeWeights, Trained
+from .classifier import Classifier
+from .comparison import Agreement
+from .metrics import Performance
+from .samples import Rows
 
 FORMAT = 1
 SUSPICIOUS = 1e-3  # a p-value

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from coffea_tistos import plots
-from coffea_tistos.files import slug, write_json
-from coffea_tistos.report.page import Page, write_page
-from coffea_tistos.selection import working_points
-from coffea_tistos.selection.boosting import CLASSES
-from coffea_tistos.selection.classifier import Classifier
-from coffea_tistos.selection.comparison import Agreement
-from coffea_tistos.selection.outcome import CategoryOutcome, TrainingOutcome
-from coffea_tistos.selection.variables import correlations
-from coffea_tistos.stats import Array
-from coffea_tistos.tables import Table, interval, number
+from .. import plots
+from ..files import slug, write_json
+from ..report.page import Page, write_page
+from ..stats import Array
+from ..tables import Table, interval, number
+from . import working_points
+from .boosting import CLASSES
+from .classifier import Classifier
+from .comparison import Agreement
+from .outcome import CategoryOutcome, TrainingOutcome
+from .variables import correlations
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from coffea_tistos.counts.flow import Loss
-from coffea_tistos.counts.selector import Selector
-from coffea_tistos.errors import InputError
-from coffea_tistos.inputs.scanning import is_in_memory, scan
-from coffea_tistos.settings import Dataset, Events, Files, Quantities, Quantity, Takes, default
-from coffea_tistos.settings.base import Items, Several
-from coffea_tistos.settings.dataset import Sources
-from coffea_tistos.stats import Array
+from ..counts.flow import Loss
+from ..counts.selector import Selector
+from ..errors import InputError
+from ..inputs.scanning import is_in_memory, scan
+from ..settings import Dataset, Events, Files, Quantities, Quantity, Takes, default
+from ..settings.base import Items, Several
+from ..settings.dataset import Sources
+from ..stats import Array
 
 
 class TrainingSample(Dataset):

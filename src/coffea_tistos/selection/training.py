@@ -9,28 +9,19 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from coffea_tistos.errors import InputError, prefixed
-from coffea_tistos.files import PathLike, check_writable
-from coffea_tistos.selection import variables as choosing
-from coffea_tistos.selection.boosting import Labelled, NegativeWeights, check_inputs, train
-from coffea_tistos.selection.categories import Category, VariableSets, load_categories, reweighted
-from coffea_tistos.selection.classifier import Classifiers, FoldRule
-from coffea_tistos.selection.control import Control
-from coffea_tistos.selection.outcome import CategoryOutcome, Questions, TrainingOutcome
-from coffea_tistos.selection.report import save_training, write_training_report
-from coffea_tistos.selection.samples import Rows, Samples
-from coffea_tistos.selection.transforms import Transform
-from coffea_tistos.settings import (
-    AsDict,
-    Axes,
-    Definitions,
-    Many,
-    Settings,
-    Takes,
-    default,
-    replacing,
-)
-from coffea_tistos.settings.base import Style
+from ..errors import InputError, prefixed
+from ..files import PathLike, check_writable
+from ..settings import AsDict, Axes, Definitions, Many, Settings, Takes, default, replacing
+from ..settings.base import Style
+from . import variables as choosing
+from .boosting import Labelled, NegativeWeights, check_inputs, train
+from .categories import Category, VariableSets, load_categories, reweighted
+from .classifier import Classifiers, FoldRule
+from .control import Control
+from .outcome import CategoryOutcome, Questions, TrainingOutcome
+from .report import save_training, write_training_report
+from .samples import Rows, Samples
+from .transforms import Transform
 
 SCORE = "bdt"
 Fraction = Annotated[float, Field(gt=0, le=1)]

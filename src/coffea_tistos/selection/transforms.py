@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from coffea_tistos.stats import Array
+from ..stats import Array
 
 Transform = Literal["decorrelate", "pca", "gaussian"]
 KNOTS = 256

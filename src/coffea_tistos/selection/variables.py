@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from coffea_tistos.selection.classifier import as_inputs
-from coffea_tistos.selection.samples import Rows, SampleLike, TrainingSample, load
-from coffea_tistos.selection.transforms import weighted_moments
-from coffea_tistos.settings.base import Several, listed
-from coffea_tistos.stats import Array
-from coffea_tistos.stats.separation import Sample, separation_power
+from ..settings.base import Several, listed
+from ..stats import Array
+from ..stats.separation import Sample, separation_power
+from .classifier import as_inputs
+from .samples import Rows, SampleLike, TrainingSample, load
+from .transforms import weighted_moments
 
 
 def rank_variables(

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coffea_tistos.efficiency.estimate import Efficiency
-from coffea_tistos.measurement import Measurement
-from coffea_tistos.selection.metrics import threshold_for
-from coffea_tistos.selection.samples import Rows
-from coffea_tistos.settings import Axis, to_axis
-from coffea_tistos.settings.trigger import PassFail
-from coffea_tistos.stats import Array
+from ..efficiency.estimate import Efficiency
+from ..measurement import Measurement
+from ..settings import Axis, to_axis
+from ..settings.trigger import PassFail
+from ..stats import Array
+from .metrics import threshold_for
+from .samples import Rows
 
 MASS_BINS = 8
 

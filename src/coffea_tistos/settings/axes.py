@@ -9,11 +9,11 @@ import hist
 import numpy as np
 from pydantic import BeforeValidator, PlainValidator, PositiveInt, StrictInt
 
-from coffea_tistos.errors import InputError, prefixed
-from coffea_tistos.files import PathLike
-from coffea_tistos.settings.base import AsDict, Items, Settings, Several, Span, Takes, anchored
-from coffea_tistos.settings.loading import read_settings
-from coffea_tistos.stats import Array
+from ..errors import InputError, prefixed
+from ..files import PathLike
+from ..stats import Array
+from .base import AsDict, Items, Settings, Several, Span, Takes, anchored
+from .loading import read_settings
 
 Axis = hist.axis.Variable | hist.axis.IntCategory | hist.axis.StrCategory
 AxisLike = boost_histogram.axis.Axis | AsDict

@@ -23,10 +23,10 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat
 from pydantic._internal._model_construction import ModelMetaclass
 
-from coffea_tistos.errors import InputError, prefixed, unknown
-from coffea_tistos.files import PathLike
-from coffea_tistos.settings.loading import read_settings
-from coffea_tistos.stats import Array
+from ..errors import InputError, prefixed, unknown
+from ..files import PathLike
+from ..stats import Array
+from .loading import read_settings
 
 T = TypeVar("T")
 Given = TypeVar("Given")

@@ -8,9 +8,9 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, Field, NonNegativeInt, PlainValidator
 
-from coffea_tistos.errors import InputError, prefixed
-from coffea_tistos.files import PathLike
-from coffea_tistos.settings.base import REQUIRED, AsDict, Settings, Takes, anchored, default, listed
+from ..errors import InputError, prefixed
+from ..files import PathLike
+from .base import REQUIRED, AsDict, Settings, Takes, anchored, default, listed
 
 Range = tuple[int, int]
 Files = PathLike | Sequence[PathLike]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from coffea_tistos.expressions.syntax import quote
+from ..expressions.syntax import quote
 
 LEVELS = ("L0", "Hlt1", "Hlt2", "Spruce")
 ROLES = ("tis", "tos", "trig")

@@ -9,8 +9,8 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from coffea_tistos.errors import InputError
-from coffea_tistos.files import PathLike
+from ..errors import InputError
+from ..files import PathLike
 
 MAX_BYTES, MAX_FILESET_BYTES = 4_000_000, 100_000_000
 MAX_VALUES = 1_000_000

@@ -17,8 +17,8 @@ from pydantic import (
     model_validator,
 )
 
-from coffea_tistos.errors import InputError, unknown
-from coffea_tistos.settings.base import (
+from ..errors import InputError, unknown
+from .base import (
     REQUIRED,
     AsDict,
     Settings,
@@ -29,7 +29,7 @@ from coffea_tistos.settings.base import (
     default,
     replacing,
 )
-from coffea_tistos.settings.quantity import Quantities
+from .quantity import Quantities
 
 Pdf: TypeAlias = Any  # zfit has no types
 # Parameters go by position in RooFit's constructors. None takes any number of them.

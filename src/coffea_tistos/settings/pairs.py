@@ -7,9 +7,9 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeInt, PlainValidator, PositiveFloat
 
-from coffea_tistos.errors import InputError
-from coffea_tistos.settings.base import REQUIRED, AsDict, Many, Settings, Takes, default, replacing
-from coffea_tistos.settings.quantity import Quantities, Quantity
+from ..errors import InputError
+from .base import REQUIRED, AsDict, Many, Settings, Takes, default, replacing
+from .quantity import Quantities, Quantity
 
 SIDES = ("tag", "probe")
 PAIR_COLUMNS = ("pair_mass", "pair_pt", "pair_delta_r")

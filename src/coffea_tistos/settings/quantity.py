@@ -7,8 +7,8 @@ from typing import Annotated, Any, Protocol, Self, TypeAlias, runtime_checkable
 
 from pydantic import PlainValidator, WithJsonSchema
 
-from coffea_tistos.errors import InputError
-from coffea_tistos.settings.base import Items, Several, Takes, listed
+from ..errors import InputError
+from .base import Items, Several, Takes, listed
 
 Events: TypeAlias = Any  # NanoEvents, an awkward array, a DataFrame or a dict; most have no types
 

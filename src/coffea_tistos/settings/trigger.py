@@ -10,9 +10,9 @@ from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
-from coffea_tistos.errors import InputError, unknown
-from coffea_tistos.settings.base import REQUIRED, AsDict, Many, Settings, Takes, default, replacing
-from coffea_tistos.settings.lines import (
+from ..errors import InputError, unknown
+from .base import REQUIRED, AsDict, Many, Settings, Takes, default, replacing
+from .lines import (
     AGGREGATE,
     LEVELS,
     ROLES,
@@ -25,7 +25,7 @@ from coffea_tistos.settings.lines import (
     parse_flag,
     upstream_of,
 )
-from coffea_tistos.settings.quantity import Quantity, QuantityLike, label_of, to_quantity
+from .quantity import Quantity, QuantityLike, label_of, to_quantity
 
 _OWN_TRIG = "own_trig_lines"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coffea_tistos.stats import Array
+from . import Array
 
 
 @dataclass(frozen=True)

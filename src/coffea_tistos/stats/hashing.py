@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from coffea_tistos.stats import Array
+from . import Array
 
 
 def hash_rows(columns: Iterable[Array]) -> Array:

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coffea_tistos.stats import Array
+from . import Array
 
 __all__ = ["CONFIDENCE", "Interval", "generalised_wilson", "poisson", "wilson", "z_score"]
 

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coffea_tistos.errors import InputError
-from coffea_tistos.stats import Array, effective_size
+from ..errors import InputError
+from . import Array, effective_size
 
 __all__ = ["Sample", "fraction_covariance", "kendall_tau", "separation_power"]
 

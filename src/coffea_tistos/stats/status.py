@@ -4,7 +4,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from coffea_tistos.stats import Array
+from . import Array
 
 
 class Status(StrEnum):

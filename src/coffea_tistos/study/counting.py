@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.inputs.filesets import sources_of
-from coffea_tistos.measurement import Measurement
-from coffea_tistos.processor.execution import Execution
-from coffea_tistos.processor.job import Job
-from coffea_tistos.settings import Dataset, Source
-from coffea_tistos.study.parts import NOMINAL
+from ..counts.counts import Counts
+from ..inputs.filesets import sources_of
+from ..measurement import Measurement
+from ..processor.execution import Execution
+from ..processor.job import Job
+from ..settings import Dataset, Source
+from .parts import NOMINAL
 
 
 class Key(NamedTuple):

@@ -9,16 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 from ruamel.yaml import YAML
 
-from coffea_tistos.counts.columns import Columns
-from coffea_tistos.counts.selector import Selector
-from coffea_tistos.errors import InputError
-from coffea_tistos.expressions.syntax import quote
-from coffea_tistos.inputs.scanning import scan
-from coffea_tistos.inputs.trees import BOOKKEEPING, is_root, open_root, open_tree, trees_in
-from coffea_tistos.settings import Dataset, Source
-from coffea_tistos.settings.lines import LEVELS, find_lines, find_particles, level_of
-from coffea_tistos.stats import Array
-from coffea_tistos.tables import Table
+from ..counts.columns import Columns
+from ..counts.selector import Selector
+from ..errors import InputError
+from ..expressions.syntax import quote
+from ..inputs.scanning import scan
+from ..inputs.trees import BOOKKEEPING, is_root, open_root, open_tree, trees_in
+from ..settings import Dataset, Source
+from ..settings.lines import LEVELS, find_lines, find_particles, level_of
+from ..stats import Array
+from ..tables import Table
 
 MAX_ENTRIES = 200_000
 _ADVICE = """\

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from coffea_tistos.efficiency.estimate import Estimate
-from coffea_tistos.errors import InputError, unknown
-from coffea_tistos.maps.corrections import EmptyBins, OutOfRange, to_correction
-from coffea_tistos.maps.systematics import Systematics, scale_factor
-from coffea_tistos.result import Result
-from coffea_tistos.settings.axes import same_bins
-from coffea_tistos.study.parts import NOMINAL, StudySample
-from coffea_tistos.tables import TITLES, Table, Tabular, interval, number
+from ..efficiency.estimate import Estimate
+from ..errors import InputError, unknown
+from ..maps.corrections import EmptyBins, OutOfRange, to_correction
+from ..maps.systematics import Systematics, scale_factor
+from ..result import Result
+from ..settings.axes import same_bins
+from ..tables import TITLES, Table, Tabular, interval, number
+from .parts import NOMINAL, StudySample
 
 if TYPE_CHECKING:
     from correctionlib.schemav2 import Correction

@@ -7,16 +7,16 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PlainValidator, PositiveFloat, WithJsonSchema, model_validator
 
-from coffea_tistos.background import AnyMethod, Count, to_method
-from coffea_tistos.background.method import Background
-from coffea_tistos.counts.lumi_mask import LumiMask
-from coffea_tistos.errors import InputError, prefixed
-from coffea_tistos.maps.corrections import RESERVED
-from coffea_tistos.measurement import Measurement
-from coffea_tistos.settings import AxisList, Dataset, Quantity, Settings
-from coffea_tistos.settings.base import Items, Span, anchored, listed
-from coffea_tistos.settings.model import Shape
-from coffea_tistos.settings.pairs import Pairs
+from ..background import AnyMethod, Count, to_method
+from ..background.method import Background
+from ..counts.lumi_mask import LumiMask
+from ..errors import InputError, prefixed
+from ..maps.corrections import RESERVED
+from ..measurement import Measurement
+from ..settings import AxisList, Dataset, Quantity, Settings
+from ..settings.base import Items, Span, anchored, listed
+from ..settings.model import Shape
+from ..settings.pairs import Pairs
 
 NOMINAL = "nominal"
 Period = Annotated[

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from coffea_tistos import plots
-from coffea_tistos.maps.systematics import RULE, Systematics
-from coffea_tistos.output.printing import remarks
-from coffea_tistos.report import measurements as show
-from coffea_tistos.report.measurements import titled
-from coffea_tistos.report.page import Page, write_page
-from coffea_tistos.result import Result
-from coffea_tistos.settings.axes import same_bins
-from coffea_tistos.study.outcome import Outcome
-from coffea_tistos.study.parts import NOMINAL, StudySample
-from coffea_tistos.tables import TITLES
+from .. import plots
+from ..maps.systematics import RULE, Systematics
+from ..output.printing import remarks
+from ..report import measurements as show
+from ..report.measurements import titled
+from ..report.page import Page, write_page
+from ..result import Result
+from ..settings.axes import same_bins
+from ..tables import TITLES
+from .outcome import Outcome
+from .parts import NOMINAL, StudySample
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from coffea_tistos.files import slug, write_json
-from coffea_tistos.maps.corrections import write_corrections
-from coffea_tistos.maps.systematics import RULE, Systematics
-from coffea_tistos.settings.axes import describe_axis
-from coffea_tistos.study.outcome import Outcome
+from ..files import slug, write_json
+from ..maps.corrections import write_corrections
+from ..maps.systematics import RULE, Systematics
+from ..settings.axes import describe_axis
+from .outcome import Outcome
 
 FORMAT = 1
 

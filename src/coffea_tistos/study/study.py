@@ -9,27 +9,21 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from coffea_tistos.counts.counts import Counts
-from coffea_tistos.errors import InputError, prefixed
-from coffea_tistos.files import PathLike, check_writable
-from coffea_tistos.maps.corrections import EmptyBins, OutOfRange
-from coffea_tistos.measurement import Measurement
-from coffea_tistos.processor.execution import CoffeaExecutor, Execution, start_workers
-from coffea_tistos.result import Result
-from coffea_tistos.selection.classifier import Classifiers
-from coffea_tistos.settings import REQUIRED, AsDict, Files, Settings, Takes, default, replacing
-from coffea_tistos.settings.base import Style
-from coffea_tistos.study.counting import Key, Plan
-from coffea_tistos.study.outcome import Outcome
-from coffea_tistos.study.parts import (
-    NOMINAL,
-    StudyDataset,
-    StudyMeasurement,
-    StudySample,
-    samples_of,
-)
-from coffea_tistos.study.report import write_study_report
-from coffea_tistos.study.saving import save_study
+from ..counts.counts import Counts
+from ..errors import InputError, prefixed
+from ..files import PathLike, check_writable
+from ..maps.corrections import EmptyBins, OutOfRange
+from ..measurement import Measurement
+from ..processor.execution import CoffeaExecutor, Execution, start_workers
+from ..result import Result
+from ..selection.classifier import Classifiers
+from ..settings import REQUIRED, AsDict, Files, Settings, Takes, default, replacing
+from ..settings.base import Style
+from .counting import Key, Plan
+from .outcome import Outcome
+from .parts import NOMINAL, StudyDataset, StudyMeasurement, StudySample, samples_of
+from .report import write_study_report
+from .saving import save_study
 
 if TYPE_CHECKING:
     from distributed import Client
