@@ -5,7 +5,7 @@ import hist
 import numpy as np
 
 from coffea_tistos import Measurement, TisTos, toys
-from coffea_tistos.counts.layers import TALLIES, VALUES, VARIANCES
+from coffea_tistos.counts.cells import TALLIES, VALUES, VARIANCES
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"

@@ -14,7 +14,7 @@ from hypothesis import given, strategies as st
 import coffea_tistos as ct
 from coffea_tistos import toys
 from coffea_tistos.counts.binning import bin_number
-from coffea_tistos.counts.flow import Loss, Step
+from coffea_tistos.counts.ledger import Loss, Step
 
 
 def test_counts_equal_a_plain_hist_fill(events):

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 import coffea_tistos as ct
 from coffea_tistos import toys
 from coffea_tistos.selection import metrics
-from coffea_tistos.selection.transforms import apply_transforms, fit_transforms
+from coffea_tistos.selection.classifier import apply_transforms, fit_transforms
 
 QUICK = {"xgboost": {"trees": 30, "learning_rate": 0.3, "max_depth": 3}}
 BEST_AUC = stats.norm.cdf(np.hypot(1.5, 0.5) / np.sqrt(2))

@@ -188,7 +188,7 @@ def test_a_new_background_method_is_one_class(events):
 
 
 def test_a_new_layer_adds_scales_rebins_and_saves(events, tmp_path):
-    from coffea_tistos.counts.layers import Layer
+    from coffea_tistos.counts.cells import Layer
 
     counts, cubes = toy_measurement(background=toys.SIDEBANDS).fill(events), Layer("cubes", 3, True)
     counts.layers[cubes] = counts.values.copy()

@@ -11,8 +11,11 @@ from .efficiency.closure import closure as closure
 from .efficiency.estimate import Efficiency as Efficiency, Estimate as Estimate
 from .errors import InputError as InputError
 from .maps.applying import apply_map as apply_map
-from .maps.corrections import to_correction as to_correction
-from .maps.systematics import Systematics as Systematics, scale_factor as scale_factor
+from .maps.scale_factors import (
+    Systematics as Systematics,
+    scale_factor as scale_factor,
+    to_correction as to_correction,
+)
 from .measurement import Measurement as Measurement, read_counts as read_counts
 from .pipeline import estimate as estimate
 from .processor.efficiency import EfficiencyProcessor as EfficiencyProcessor

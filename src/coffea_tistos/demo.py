@@ -10,23 +10,17 @@ from .result import Result
 from .stats import Array
 from .tables import TITLES, Table, interval
 
-METHODS = {
-    "sideband": toys.SIDEBANDS,
-    "fit-count": FitAndCount(toys.MODEL),
-    "sweights": SPlot(toys.MODEL),
-}
+METHODS = toys.SIDEBANDS, FitAndCount(toys.MODEL), SPlot(toys.MODEL)
 
 
 def run_demo(folder: Path, candidates: int, seed: int) -> None:
     toy, sample = toys.Toy(), folder / "sample.root"
     print(f"Generating {candidates:,} B+ -> J/psi K+ like candidates in {sample}", flush=True)
     toys.write_tree(sample, toy.generate(candidates, seed))
-    measurement = Measurement(
-        trigger=toys.TRIGGER, axes=toys.AXES, alternatives=[*METHODS.values()]
-    )
+    measurement = Measurement(trigger=toys.TRIGGER, axes=toys.AXES, alternatives=METHODS)
     counts = measurement.read(sample, progress=True)
     print("Removing the background in three ways (zfit takes a few seconds to load)\n", flush=True)
-    results = {name: measurement.estimate(counts, method) for name, method in METHODS.items()}
+    results = {str(own.method): measurement.estimate(counts, own) for own in METHODS}
     truth = toy.truth()
     rows = [["true", *(f"{float(truth[kind]['total']):.4f}" for kind in truth)]]
     rows += [[name, *(interval(r[kind].total) for kind in truth)] for name, r in results.items()]

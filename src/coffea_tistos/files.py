@@ -77,10 +77,8 @@ def check_format(content: Any, kind: str, version: int, path: PathLike) -> dict[
     if not isinstance(content, dict) or content.get("kind") != kind:
         raise InputError(f"{path} does not hold {kind}")
     if content.get("format") != version:
-        raise InputError(
-            f"{path} has format {content.get('format')}, and this release reads format {version}; "
-            "upgrade coffea-tistos"
-        )
+        formats = f"has format {content.get('format')}, and this release reads format {version}"
+        raise InputError(f"{path} {formats}; upgrade coffea-tistos")
     return content
 
 

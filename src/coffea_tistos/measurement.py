@@ -11,11 +11,8 @@ from pydantic import PlainValidator, model_validator
 
 from .background import AnyMethod, Count, Method, MethodLike
 from .background.method import mass_axis
-from .counts.branches import Branches, Column
-from .counts.counts import Counts
-from .counts.filling import cell_codes, place
-from .counts.recipe import Recipe
-from .efficiency.options import Inference
+from .counts import Branches, Column, Counts, Recipe, cell_codes, place
+from .efficiency.tistos import Inference
 from .errors import InputError
 from .files import PathLike
 from .inputs.filesets import Fileset, as_datasets
@@ -24,12 +21,9 @@ from .processor.execution import CoffeaExecutor, Execution, ReadOptions, start_w
 from .processor.filler import NOMINAL, Filler
 from .processor.job import plan_jobs
 from .result import Result
-from .settings.axes import Axes, check_size
+from .settings import Axes, Candidates, Files, Pairs, Trigger, check_size, to_trigger
 from .settings.base import REQUIRED, AsDict, Items, Several, Takes, default, replacing
-from .settings.dataset import Files
-from .settings.pairs import Candidates, Pairs
 from .settings.quantity import Definitions, Events, Quantities, Quantity, QuantityLike
-from .settings.trigger import Trigger, to_trigger
 from .stats import Array
 
 if TYPE_CHECKING:
@@ -42,35 +36,16 @@ OptionalQuantity = Takes[QuantityLike | None, Quantity | None]
 
 
 class Measurement(Inference):
-    """What to measure. A quantity is an expression, or a function of the events.
+    """What to measure. Cuts, weights and `define` take expressions, or functions of the events.
 
     >>> measurement = Measurement(trigger=PassFail("isSignal"), axes="binning.yaml")
     >>> result = measurement.estimate(measurement.read("data.root"))
 
-    Parameters
-    ----------
-    trigger
-        `TisTos`, or `PassFail` for tag and probe.
-    axes
-        `hist` axes, each named with the expression that it bins, or a binning file.
-    background, alternatives
-        `Count`, `Sidebands`, `FitAndCount` or `SPlot`; and others that the counts must serve.
-    cuts, given
-        Conditions on the candidates; and on earlier trigger levels, such as TOS at L0.
-    weights, sweight
-        Event weights, which are multiplied; and a ready-made sWeight.
-    event_id, one_per_event
-        What identifies an event, to report the multiplicity or to keep one candidate of each.
-    candidates
-        The name of a jagged collection, or `Pairs`. By default each entry is a candidate.
-    define
-        Quantities by name, for use in any expression or as an axis.
-    interval, confidence
-        "generalised-wilson", "wilson" or "poisson", and the confidence level.
-    unfiltered
-        Declare that no trigger filtered the sample, so that an empty cell is a measurement.
-    min_entries
-        Leave bins with fewer candidates undefined. Projections and totals still use them.
+    `trigger` is `TisTos` or `PassFail`. Each of `axes` is named with the expression that it bins.
+    `background` is `Count`, `Sidebands`, `FitAndCount` or `SPlot`; the counts also serve its
+    `alternatives`. `given` are cuts on earlier trigger levels. `candidates` is `Pairs`, or a jagged
+    collection. With an `event_id`, `one_per_event` keeps one candidate of each. `unfiltered` says
+    that no trigger filtered the sample. Bins with fewer than `min_entries` are left undefined.
     """
 
     trigger: AnyTrigger = REQUIRED
@@ -100,9 +75,8 @@ class Measurement(Inference):
             raise InputError("the model of an alternative has cuts; move them to the measurement")
         check_size(map(len, self.axes), len(recipe.mass) if recipe.mass else 1)
         for mass, name in ((recipe.mass.name, name) for name in names if recipe.mass):
-            if name == mass or (recipe.needs(None, mass) - {mass} or {mass}) <= recipe.needs(
-                None, name
-            ):
+            branches = recipe.needs(None, mass) - {mass} or {mass}
+            if name == mass or branches <= recipe.needs(None, name):
                 raise InputError(f"cannot bin in {name}: {mass} is the discriminating variable")
         return self
 
@@ -111,11 +85,9 @@ class Measurement(Inference):
         """All that decides what is filled."""
         pairing = self.candidates.cuts() if isinstance(self.candidates, Pairs) else ()
         same = "trigger axes given weights sweight event_id one_per_event candidates define"
-        return Recipe(
-            mass=mass_axis([method.needs for method in (self.background, *self.alternatives)]),
-            cuts=(*pairing, *self.cuts, *self.background.needs.cuts, *self.given),
-            **{name: getattr(self, name) for name in same.split()},
-        )
+        mass = mass_axis([method.needs for method in (self.background, *self.alternatives)])
+        cuts = *pairing, *self.cuts, *self.background.needs.cuts, *self.given
+        return Recipe(mass=mass, cuts=cuts, **{name: getattr(self, name) for name in same.split()})
 
     def fill(self, events: Events, *, weight: Column = None, selection: Column = None) -> Counts:
         """Count NanoEvents, an awkward array, a DataFrame or a dict of arrays.
@@ -130,10 +102,8 @@ class Measurement(Inference):
         self, events: Events, weights: Column, *, selection: Column = None
     ) -> dict[str, Counts]:
         """`fill` for "nominal" and for each variation of coffea's `Weights`, in one pass."""
-        varied = {name: weights.weight(name) for name in sorted(weights.variations)}
-        filled = Filler({"": self.recipe}).fill(
-            events, {NOMINAL: weights.weight()} | varied, selection
-        )
+        varied = {n or NOMINAL: weights.weight(n) for n in (None, *sorted(weights.variations))}
+        filled = Filler({"": self.recipe}).fill(events, varied, selection)
         return {name: counts for (_, name), counts in filled.items()}
 
     @overload
@@ -156,9 +126,7 @@ class Measurement(Inference):
         checkpoint_seconds: float = 10.0,
     ) -> Counts | dict[str, Counts]:
         """Count files, or each dataset of a fileset. `read_counts` explains the keywords."""
-        options = {
-            name: own for name, own in locals().items() if name in ReadOptions.__annotations__
-        }
+        options = {key: own for key, own in locals().items() if key in ReadOptions.__annotations__}
         found: dict[str, Any] = read_counts({"": self}, files, **options)
         return found[""] if "" in found else {name: own[""] for name, own in found.items()}
 
@@ -181,11 +149,8 @@ class Measurement(Inference):
             raise InputError("only the sPlot result of a single dataset has sWeights")
         columns = recipe.view(Branches(events))
         code, cells = cell_codes(columns, recipe.trigger.resolve(columns.branches))
-        mass, component = (
-            columns.numbers(recipe.mass.name),
-            component or next(iter(result.components)),
-        )
-        weights = result.sweights.lookup(np.array(cells)[code], mass, component)
+        mass, signal = columns.numbers(recipe.mass.name), next(iter(result.components))
+        weights = result.sweights.lookup(np.array(cells)[code], mass, component or signal)
         return np.where(place(recipe, columns).selected.kept, weights, np.nan)
 
 
@@ -216,22 +181,10 @@ def read_counts(
 
     >>> counts = read_counts({"muon": muon, "hadron": hadron}, "2018/*.root")["muon"]
 
-    Parameters
-    ----------
-    files, tree
-        Paths, URLs, globs, `file.root:tree`, text files that list these, or a coffea fileset.
-    friends, friend_tree
-        Trees with further branches for the same entries.
-    threads
-        On this machine; by default one for each core, up to 8.
-    executor, client
-        One of coffea's executors to run on instead, or the `Client` for its dask executor.
-    progress
-        Show a progress bar if the output is a terminal or a notebook.
-    skip_bad_files
-        Leave out, whole, files that cannot be read, and record them.
-    checkpoint, checkpoint_seconds
-        A file in which to save the work so far, and how often. Only the same job resumes from it.
+    `files` are paths, URLs, globs, `file.root:tree`, text files that list these, or a fileset.
+    `friends` have further branches for the same entries. The work runs on `threads`, on one of
+    coffea's executors, or on a dask `client`. `skip_bad_files` leaves them out whole and records
+    them. A `checkpoint` file saves the work so far, and only the same job resumes from it.
     """
     datasets = as_datasets(files, tree=tree, friends=friends, friend_tree=friend_tree)
     recipes = {name: measurement.recipe for name, measurement in measurements.items()}

@@ -9,22 +9,17 @@ from . import tables
 from .background import Count, MethodLike, to_method
 from .background.method import Background
 from .background.yields import Extraction, Yields
-from .counts.counts import Counts
-from .counts.flow import CutFlow, Loss, Step
-from .counts.layers import MAGNITUDES
-from .counts.ledger import Input, join_inputs
+from .counts import MAGNITUDES, Counts, CutFlow, Input, Loss, Step, join_inputs
 from .efficiency.estimate import Efficiency
 from .efficiency.grouping import Grouping, categories_of
-from .efficiency.options import Inference
 from .efficiency.record import Record
 from .efficiency.sample import Limits, check_sample
-from .efficiency.tistos import RIVAL_BIAS
+from .efficiency.tistos import RIVAL_BIAS, Inference
 from .errors import InputError, unknown
 from .fit.results import FitResult, Fits
 from .result import Result
 from .settings import AsDict
-from .stats.intervals import CONFIDENCE, Interval
-from .stats.status import Status
+from .stats import CONFIDENCE, Interval, Status
 
 MAX_WEIGHT = 1e50  # so that its fourth power is still a number
 Refits = Mapping[tuple[int, ...], MethodLike]
@@ -45,16 +40,8 @@ def estimate(
 
     >>> result = estimate(Counts.load("counts.npz"), FitAndCount("model.yaml"))
 
-    Parameters
-    ----------
-    background
-        How to remove the background; by default not at all.
-    luminosity
-        A weight for each dataset. Each has its own fits and its own N_sel.
-    refit
-        Another method for single bins, by their index.
-    interval, confidence, unfiltered, min_entries
-        As in `Measurement`.
+    `luminosity` weights each dataset, which has its own fits and its own N_sel. `refit` has another
+    `background` method for single bins, by their index. The other keywords are `Measurement`'s.
     """
     settings = Inference(
         interval=interval, confidence=confidence, unfiltered=unfiltered, min_entries=min_entries
@@ -71,34 +58,27 @@ def estimate(
     _check_summable(list(filled.values()))
     found = {name: _extract(part, method, others) for name, part in filled.items()}
 
+    def stacked(parts: dict[str, dict[str, Yields]]) -> dict[str, Yields]:
+        def scaled(name: str, key: str) -> Yields:
+            return parts[name][key].combine(categories_of(filled[name])).scaled(weights[name])
+
+        keys = next(iter(parts.values()))
+        return {key: Yields.stack([scaled(name, key) for name in parts]) for key in keys}
+
     def result_of(names: list[str]) -> Result:
         limits = Limits()
         for name in names:
             check_sample(filled[name], limits, unfiltered=settings.unfiltered)
             limits.notes += found[name].notes + _fit_notes(found[name].fits)
 
-        def stacked(parts: list[dict[str, Yields]]) -> dict[str, Yields]:
-            scaled = [
-                {
-                    key: own.combine(categories_of(filled[name])).scaled(weights[name])
-                    for key, own in part.items()
-                }
-                for name, part in zip(names, parts, strict=True)
-            ]
-            return {key: Yields.stack([part[key] for part in scaled]) for key in parts[0]}
-
-        groupings = {
-            component: Grouping(yields, first.axes, first.recipe.trigger.kinds, limits, settings)
-            for component, yields in stacked([found[name].yields for name in names]).items()
-        }
+        yields = stacked({name: found[name].yields for name in names})
+        groupings = {c: Grouping(y, first.recipe, limits, settings) for c, y in yields.items()}
         components = {name: grouping.efficiencies() for name, grouping in groupings.items()}
         signal = next(iter(groupings))
         notes = [*dict.fromkeys(limits.notes), *_total_notes(components[signal], groupings[signal])]
         record = Record.of([filled[name] for name in names], settings, method.describe(), refits)
-        sums = groupings[signal].counts(stacked([found[name].windows for name in names]))
-        result = Result(
-            axes=first.axes, components=components, counts=sums, notes=notes, record=record
-        )
+        sums = groupings[signal].counts(stacked({name: found[name].windows for name in names}))
+        result = Result(first.axes, components, sums, notes, record)
         if len(names) == 1:
             result.fits, result.sweights = Fits(found[names[0]].fits), found[names[0]].sweights
         return result
@@ -161,15 +141,9 @@ def _extract(
         rows[np.ravel_multi_index(index, shape)] += len(rows)
         signal, *others = found.yields
         twins = {signal: next(iter(again.yields))} | {n: n for n in others if n in again.yields}
-        found = replace(
-            found,
-            yields={
-                name: Yields.stack([found.yields[name], again.yields[twin]]).take(rows)
-                for name, twin in twins.items()
-            },
-            fits=[f for f in found.fits if f.bin != index]
-            + [f for f in again.fits if f.bin == index],
-        )
+        both = {n: Yields.stack([found.yields[n], again.yields[twin]]) for n, twin in twins.items()}
+        fits = [f for f in found.fits if f.bin != index] + [f for f in again.fits if f.bin == index]
+        found = replace(found, yields={n: own.take(rows) for n, own in both.items()}, fits=fits)
     return found
 
 
@@ -189,13 +163,12 @@ def _total_notes(efficiencies: Mapping[str, Efficiency], grouping: Grouping) -> 
                 f"For the totals, sparse bins pool their eff_TIS with neighbours: {pooled.sum()} "
                 f"bins form {len(pooled)} block{'s' * (len(pooled) > 1)}."
             )
-        if total.status == Status.OK:
-            bias = grouping.binning_bias(total)
-            if abs(bias) > RIVAL_BIAS * total.error:
-                notes.append(
-                    "The bins are wide for this much data: if the efficiencies vary smoothly "
-                    f"within them, the TOS total is off by about {bias:+.2g}. Use finer bins."
-                )
+        bias = grouping.binning_bias(total) if total.status == Status.OK else 0
+        if abs(bias) > RIVAL_BIAS * total.error:
+            notes.append(
+                "The bins are wide for this much data: if the efficiencies vary smoothly "
+                f"within them, the TOS total is off by about {bias:+.2g}. Use finer bins."
+            )
     return notes + [
         f"{part.total.details['extrapolated']:.1%} of N_sel in the {tables.TITLES[kind]} total "
         "lies below the trigger's threshold. Without those bins it is "

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .counts.filling import cell_codes, place
+from .counts import cell_codes, place
 from .errors import InputError
-from .inputs.scanning import as_source, scan
+from .inputs.chunks import as_source, scan
 from .measurement import Measurement
 from .settings import Axis, Events, Files, to_axis
 

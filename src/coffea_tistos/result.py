@@ -1,58 +1,30 @@
 """`Result`: the efficiencies of one measurement, with all that is needed to trust them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from . import tables
-from .background.yields import SWeights
 from .efficiency.estimate import Efficiency
-from .efficiency.grouping import Signal
-from .efficiency.record import Record
 from .errors import AbsentError, unknown
 from .files import PathLike
-from .fit.results import FitResult, Fits
+from .fit.results import FitResult
 from .output import printing, results
 from .report.measurements import write_result_report
-from .settings import Axis
 from .settings.base import Style
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
-class Result(tables.Tabular, Mapping[str, Efficiency]):
+class Result(printing.Findings, tables.Tabular, Mapping[str, Efficiency]):
     """A mapping from "tos", "tis" and "trig", or from "pass", to the signal's `Efficiency`.
 
     >>> result.tos.total, result.tos.project("B_PT").plot(), result.save("result.json")
 
-    Attributes
-    ----------
-    components
-        The efficiencies of each component by kind, the signal's first.
-    counts
-        The signal's `value` and `variance` in each category and bin, and their `projections`.
-    fits
-        The fit to the whole sample, then that of each bin.
-    notes, record
-        What needs attention; and the settings, lines, cut flow, inputs and package versions.
-    datasets
-        For a sum of datasets, the result of each.
+    `components` has those of every component, and `counts` the signal in each category. `fits` has
+    the whole sample's fit, then each bin's. `notes` say what needs attention, and the `record` how
+    the result came about. A sum has the result of each of its `datasets`.
     """
-
-    axes: tuple[Axis, ...]
-    components: dict[str, dict[str, Efficiency]]
-    counts: dict[str, Signal]
-    notes: list[str]
-    record: Record
-    fits: Fits = field(default_factory=Fits)
-    datasets: dict[str, "Result"] = field(default_factory=dict)
-    sweights: SWeights | None = None
-
-    @property
-    def efficiencies(self) -> dict[str, Efficiency]:
-        return next(iter(self.components.values()))
 
     def __getitem__(self, kind: str) -> Efficiency:
         if kind not in self.efficiencies:
@@ -100,7 +72,10 @@ class Result(tables.Tabular, Mapping[str, Efficiency]):
 
     def to_dataframe(self) -> "DataFrame":
         """One row for each efficiency and bin."""
-        return tables.joint_dataframe(self)
+        import pandas as pd
+
+        frames = {kind: part.to_dataframe() for kind, part in self.items()}
+        return pd.concat(frames, names=["efficiency"]).reset_index(level=0).reset_index(drop=True)
 
     def report(self, path: PathLike, *, style: Style = "LHCb") -> None:
         """Write one HTML file, and its figures and tables into a folder beside it."""

@@ -1,20 +1,20 @@
 """Results as tables, for a terminal, a notebook or pandas. Cells are text, whatever they hold."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import islice, pairwise, product
-from typing import TYPE_CHECKING, Protocol, SupportsFloat
+from typing import TYPE_CHECKING, SupportsFloat
 
 import numpy as np
 
 from .settings import Axis, is_category
-from .stats import Array
-from .stats.status import Status
+from .stats import Array, Status
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+SCALE_FACTOR = "scale factor"
 TITLES = {"tos": "TOS", "tis": "TIS", "trig": "Trig", "pass": "Pass"}
 
 
@@ -45,10 +45,9 @@ class Table:
         def each(tag: str, texts: Sequence[str]) -> str:
             return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
 
+        head = each("th", self.header)
         body = "".join(f"<tr>{each('td', row)}</tr>" for row in self._shown())
-        table = (
-            f"<table><thead><tr>{each('th', self.header)}</tr></thead><tbody>{body}</tbody></table>"
-        )
+        table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
         return f"{each('div', self.above)}{table}<ul>{each('li', self.remarks)}</ul>"
 
 
@@ -65,38 +64,29 @@ class Tabular:
         return self.table().html()
 
 
-class Binned(Protocol):
-    """What is shown of an `Estimate`."""
+@dataclass(frozen=True, repr=False, eq=False)
+class Binned(Tabular):
+    """The part of an `Estimate` that tables and plots show."""
+
+    name: str
+    axes: tuple[Axis, ...]
+    confidence: float
+    value: Array
+    low: Array
+    high: Array
+    status: Array
 
     @property
-    def axes(self) -> tuple[Axis, ...]: ...
-    @property
-    def label(self) -> str: ...
-    @property
-    def value(self) -> Array: ...
-    @property
-    def low(self) -> Array: ...
-    @property
-    def high(self) -> Array: ...
-    @property
-    def status(self) -> Array: ...
+    def label(self) -> str:
+        special = {"pass": "Efficiency", SCALE_FACTOR: "Data / simulation"}
+        return special.get(self.name) or f"{TITLES[self.name]} efficiency"
 
+    def table(self) -> Table:
+        rows = ([*labels, interval(self, index)] for index, labels in every_bin(self.axes))
+        return Table([*(axis.name for axis in self.axes), self.label], rows)
 
-class Fit(Protocol):
-    """What is shown of a `FitResult`."""
-
-    @property
-    def label(self) -> str: ...
-    @property
-    def chi2(self) -> float: ...
-    @property
-    def ndf(self) -> int: ...
-    @property
-    def p_value(self) -> float: ...
-    @property
-    def parameters(self) -> dict[str, tuple[float, float]]: ...
-    @property
-    def problems(self) -> list[str]: ...
+    def __repr__(self) -> str:
+        return str(self.table()) if self.axes else f"{self.label}: {interval(self)}"
 
 
 def number(value: SupportsFloat | None, spec: str = ".4f") -> str:
@@ -124,28 +114,6 @@ def every_bin(axes: Sequence[Axis]) -> Iterable[tuple[tuple[int, ...], tuple[str
     return zip(np.ndindex(*map(len, axes)), product(*map(bin_labels, axes)), strict=True)
 
 
-def of_bins(binned: Binned) -> Table:
-    rows = ([*labels, interval(binned, index)] for index, labels in every_bin(binned.axes))
-    return Table([*(axis.name for axis in binned.axes), binned.label], rows)
-
-
-def of_fit(fit: Fit) -> Table:
-    rows = [[name, f"{v:.6g}", f"{error:.2g}"] for name, (v, error) in fit.parameters.items()]
-    title = f"{fit.label}: chi2/ndf = {fit.chi2:.0f}/{fit.ndf}, p = {number(fit.p_value, '.2g')}"
-    return Table(["parameter", "value", "error"], rows, [title], fit.problems)
-
-
-def of_fits(fits: Sequence[Fit]) -> Table:
-    names = list(dict.fromkeys(name for fit in fits for name in fit.parameters))
-
-    def row(fit: Fit) -> list[str]:
-        found = {name: "{:.6g} ± {:.2g}".format(*own) for name, own in fit.parameters.items()}
-        goodness = f"{fit.chi2:.0f}/{fit.ndf}", number(fit.p_value, ".2g")
-        return [fit.label, *goodness, "; ".join(fit.problems), *(found.get(n, "") for n in names)]
-
-    return Table(["fit", "chi2/ndf", "p", "problems", *names], map(row, fits))
-
-
 def dataframe(binned: Binned) -> "DataFrame":
     import pandas as pd
 
@@ -159,10 +127,3 @@ def dataframe(binned: Binned) -> "DataFrame":
             columns[f"{axis.name}_high"] = axis.edges[index + 1]
     numbers = {name: getattr(binned, name).ravel() for name in ("value", "low", "high", "status")}
     return pd.DataFrame(columns | numbers)
-
-
-def joint_dataframe(efficiencies: Mapping[str, Binned]) -> "DataFrame":
-    import pandas as pd
-
-    frames = {kind: dataframe(part) for kind, part in efficiencies.items()}
-    return pd.concat(frames, names=["efficiency"]).reset_index(level=0).reset_index(drop=True)

@@ -11,9 +11,7 @@ import numpy as np
 
 from .background import Sidebands
 from .files import PathLike, atomic
-from .settings import Axis
-from .settings.model import Model
-from .settings.trigger import TisTos
+from .settings import Axis, Model, TisTos
 from .stats import Array
 
 MASS_RANGE, PT_RANGE, ETA_RANGE = (5100.0, 5500.0), (2000.0, 25000.0), (2.0, 5.0)
@@ -21,58 +19,30 @@ LINE, OTHER_LINE = "Hlt1TrackMVA", "Hlt1TwoTrackMVA"
 TREE = "Tuple/DecayTree"
 
 TRIGGER = TisTos("B", tos=LINE, tis=[LINE, OTHER_LINE])
+_PT_EDGES = 1000 * np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 25])
 AXES = (
-    hist.axis.Variable(
-        1000 * np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 25]), name="B_PT", label="B pT [MeV]"
-    ),
+    hist.axis.Variable(_PT_EDGES, name="B_PT", label="B pT [MeV]"),
     hist.axis.Variable([2, 2.7, 3.1, 3.5, 4, 5], name="B_ETA", label="B η"),
 )
 SIDEBANDS = Sidebands("B_M", signal=(5230, 5330), sidebands=[(5150, 5215), (5345, 5410)])
-MODEL = Model(
-    variable="B_M",
-    range=MASS_RANGE,
-    label="B mass [MeV]",
-    components={
-        "signal": {
-            "function": "Gaussian",
-            "parameters": {"mean": [5279, 5260, 5300], "sigma": [10, 4, 30]},
-        },
-        "background": {"function": "Exponential", "parameters": {"slope": [-0.001, -0.02, 0.02]}},
-    },
-)
+_PEAK = {"function": "Gaussian", "parameters": {"mean": [5279, 5260, 5300], "sigma": [10, 4, 30]}}
+_SLOPE = {"function": "Exponential", "parameters": {"slope": [-0.001, -0.02, 0.02]}}
+_COMPONENTS = {"signal": _PEAK, "background": _SLOPE}
+MODEL = Model(variable="B_M", range=MASS_RANGE, label="B mass [MeV]", components=_COMPONENTS)
 
 
 @dataclass(frozen=True)
 class Toy:
-    """
-    Attributes
-    ----------
-    floor, plateau
-        The TOS efficiency far below and far above the turn-on.
-    threshold
-        The pT below which TOS never happens.
-    neither
-        The chance that the line fires on a candidate that is neither TIS nor TOS.
-    slope, linear
-        The background is exp(slope * m), or the straight line with that slope at its centre.
-    drift
-        The relative change of the resolution and of the slope for each factor e in pT.
-    failing_width
-        The width of the peak without TOS, relative to that with it.
-    peaking
-        The share of the background that lies in a peak at 5200 MeV.
-    """
-
     purity: float = 0.6
-    floor: float = 0.0
-    plateau: float = 0.9
-    threshold: float = 0.0
-    neither: float = 0.0
-    slope: float = -0.001
-    linear: bool = False
-    drift: float = 0.0
-    failing_width: float = 1.0
-    peaking: float = 0.0
+    floor: float = 0.0  # the TOS efficiency far below the turn-on
+    plateau: float = 0.9  # and far above it
+    threshold: float = 0.0  # the pT below which TOS never happens
+    neither: float = 0.0  # the chance that the line fires without TIS or TOS
+    slope: float = -0.001  # the background is exp(slope * m)
+    linear: bool = False  # or the straight line with that slope at its centre
+    drift: float = 0.0  # the relative change of resolution and slope for each factor e in pT
+    failing_width: float = 1.0  # of the peak without TOS, relative to that with it
+    peaking: float = 0.0  # the share of the background that lies in a peak at 5200 MeV
 
     def chances(self, pt: Array, eta: Array) -> tuple[Array, Array, Array]:
         """For signal: of TOS, of TIS on the same line, and of TIS on the other line."""
@@ -130,12 +100,7 @@ class Toy:
         pt, eta = (x.ravel() for x in np.meshgrid(_spectrum(steps[0], 1.0), 2 + 3 * steps[1]))
         edges = [axis.edges for axis in axes]
         selected = np.histogram2d(pt, eta, edges)[0]
-        views: dict[str, int | tuple[int, ...]] = {
-            "bins": (),
-            axes[0].name: 1,
-            axes[1].name: 0,
-            "total": (0, 1),
-        }
+        views = {"bins": (), axes[0].name: (1,), axes[1].name: (0,), "total": (0, 1)}
         found = {}
         for kind, chance in self.efficiencies(pt, eta).items():
             passed = np.histogram2d(pt, eta, edges, weights=chance)[0]

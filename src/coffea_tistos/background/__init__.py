@@ -18,7 +18,6 @@ from .method import Background
 from .sidebands import Sidebands
 from .splot import SPlot
 
-__all__ = ["Background", "Count", "FitAndCount", "SPlot", "Sidebands"]
 _KINDS: tuple[type[Background], ...] = (Count, Sidebands, FitAndCount, SPlot)
 METHODS = {kind.model_fields["method"].default: kind for kind in _KINDS}
 

@@ -6,8 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from ..counts.binning import edge_positions
-from ..counts.counts import Counts
+from ..counts import Counts, edge_positions
 from ..errors import InputError
 from ..settings.base import Span, SpanLike, Takes, default, replacing
 from .method import Background, Needs

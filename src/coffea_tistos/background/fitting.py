@@ -1,23 +1,19 @@
 """Fit-and-count, and the fit to the whole sample that sPlot shares with it."""
 
-from dataclasses import replace
 from itertools import product
 from typing import Literal, Self
 
 import numpy as np
 
-from ..counts.binning import edge_positions
-from ..counts.cells import Cell
-from ..counts.counts import Counts
+from ..counts import Cell, Counts, edge_positions
 from ..errors import InputError
 from ..fit.diagnostics import diagnose
 from ..fit.likelihood import solve
-from ..fit.options import FitOptions
+from ..fit.minimise import FitOptions
 from ..fit.results import FitResult
 from ..fit.stages import Fitter
 from ..settings import AsDict, replacing
-from ..stats import Array
-from ..stats.status import Status, raise_to
+from ..stats import Array, Status, raise_to
 from ..tables import bin_labels
 from .method import Background, Needs
 from .yields import Extraction, Yields, flatten
@@ -47,29 +43,20 @@ class Fit(FitOptions, Background):
 
 
 class FitAndCount(Fit):
-    """Fit the mass in every bin, over its cells together.
+    """Fit a `Model`, its file or a zfit PDF to the mass in every bin, over its cells together.
 
     >>> FitAndCount("model.yaml", fix="alpha", reference=on_simulation.parameters)
 
-    Parameters
-    ----------
-    model
-        A `Model`, the path of its description, or a zfit PDF.
-    fix, constrain
-        Parameters to hold at, or to constrain within the errors of, their `reference` values.
-    reference
-        A value and an error for each of them. By default they come from the whole sample's fit.
-    minimiser
-        "scoring" fits all bins at once and leaves failures to zfit; "zfit" fits each with Minuit.
-    attempts
-        How often zfit tries a fit that has failed, each time from another starting point.
+    `fix` holds parameters at their `reference` values, by default the whole sample's, and
+    `constrain` within their errors. The `minimiser` "scoring" fits all bins at once and leaves
+    failures to "zfit", which makes that many `attempts` from different starting points.
     """
 
     method: Literal["fit-count"] = "fit-count"
     replace = replacing(lambda: FitAndCount)
 
     def _extract(self, counts: Counts) -> Extraction:
-        return _fit_and_count(counts, self)
+        return _fit_and_count(WholeSample(counts, self), counts)
 
 
 class WholeSample:
@@ -83,10 +70,8 @@ class WholeSample:
         # No estimate uses the candidates that have no flag.
         self.fitted = np.flatnonzero((np.array(counts.cells) != Cell.NONE) & (squares > 0))
         if not len(self.fitted):
-            raise InputError(
-                f"the fit range {list(method.model.range)} of {method.model.variable} holds no "
-                "triggered candidates; check its units"
-            )
+            span = f"{list(method.model.range)} of {method.model.variable}"
+            raise InputError(f"the fit range {span} holds no triggered candidates; check its units")
         sums = np.abs(values.sum(axis=(0, 2)))
         self.units = squares[self.fitted] / np.maximum(sums, np.sqrt(squares))[self.fitted]
         self.observed = values[:, self.fitted] / self.units[:, None]
@@ -133,14 +118,8 @@ class WholeSample:
         for name in sorted(components, key=lambda name: name != self.layout.model.signal):
             matrix = np.zeros((zeros.shape[1], value.shape[1]))
             matrix[self.fitted, components.index(name) :: len(components)] = np.diag(self.units)
-            found[name] = replace(
-                empty,
-                value=value @ matrix.T,
-                covariance=matrix @ covariance @ matrix.T,
-                factors=matrix @ factors,
-                coupling=coupling,
-                status=status,
-            )
+            own = value @ matrix.T, matrix @ covariance @ matrix.T, matrix @ factors
+            found[name] = Yields(*own, coupling, empty.tallies, empty.bias, status)
         return found
 
 
@@ -150,8 +129,7 @@ def status_of(fit: FitResult) -> int:
     return (Status.POOR_FIT if fit.is_poor else Status.OK).rank
 
 
-def _fit_and_count(counts: Counts, method: Fit) -> Extraction:
-    whole = WholeSample(counts, method)
+def _fit_and_count(whole: WholeSample, counts: Counts) -> Extraction:
     fitter, n = whole.fitter, whole.layout.n_yields
     filled = np.flatnonzero(whole.variances.any(axis=(1, 2)))
     bins = fitter.fit_bins(whole.stage, whole.observed[filled], whole.variances[filled])
@@ -181,12 +159,8 @@ def _fit_and_count(counts: Counts, method: Fit) -> Extraction:
         padded[filled[keep]] = part[keep]
         return padded
 
-    yields = whole.to_yields(
-        in_all_bins(bins.minima.vectors[:, :n]),
-        in_all_bins(own[:, :n, :n]),
-        in_all_bins(follows[:, :n]),
-        in_all_bins(own[:, :n, n:] @ to_centre.T),
-        centre_covariance,
-        in_all_bins(np.array([status_of(fit) for fit in fits]), np.ones_like(good)),
-    )
+    parts = bins.minima.vectors[:, :n], own[:, :n, :n], follows[:, :n], own[:, :n, n:] @ to_centre.T
+    value, covariance, response, noise = map(in_all_bins, parts)
+    status = in_all_bins(np.array([status_of(fit) for fit in fits]), np.ones_like(good))
+    yields = whole.to_yields(value, covariance, response, noise, centre_covariance, status)
     return Extraction(yields, [whole.result, *fits])

@@ -8,36 +8,22 @@ from typing import ClassVar, Self
 import hist
 import numpy as np
 
-from ..counts.counts import Counts
+from ..counts import Counts
 from ..errors import InputError
-from ..settings import AsDict, Axis, Quantity, Settings, label_of
-from ..settings.axes import check_size, even_edges
-from ..settings.base import Span
+from ..settings import AsDict, Axis, Quantity, Settings, Span, check_size, even_edges, label_of
 from .yields import Extraction
 
 
 @dataclass(frozen=True)
 class Needs:
-    """What must be filled for a method.
+    """What must be filled for a method."""
 
-    Attributes
-    ----------
-    variable, label, windows
-        The discriminating variable, and the ranges of it whose ends must be edges.
-    bin_width
-        The widest mass bins that it can use within its windows, if that matters.
-    helpful_edges
-        Further edges, for which fine mass bins will also do.
-    cuts
-        Cuts that the candidates must have passed.
-    """
-
-    variable: str | None = None
-    windows: tuple[Span, ...] = ()
+    variable: str | None = None  # the discriminating one
+    windows: tuple[Span, ...] = ()  # whose ends must be edges
     label: str = ""
-    bin_width: float = 0.0
-    helpful_edges: tuple[float, ...] = ()
-    cuts: tuple[Quantity, ...] = ()
+    bin_width: float = 0.0  # the widest mass bins that it can use, if that matters
+    helpful_edges: tuple[float, ...] = ()  # for which fine mass bins will also do
+    cuts: tuple[Quantity, ...] = ()  # that the candidates must have passed
 
     @property
     def span(self) -> Span:
@@ -59,11 +45,9 @@ class Background(Settings):
     def extract(self, counts: Counts) -> Extraction:
         """Each component's yields in these counts."""
         recipe = counts.recipe
-        if self.needs.variable not in (None, filled := recipe.mass and recipe.mass.name):
-            raise InputError(
-                f"the counts were filled with {filled or 'no discriminating variable'}, "
-                f"but the method needs {self.needs.variable}"
-            )
+        filled = recipe.mass.name if recipe.mass else "no discriminating variable"
+        if (needed := self.needs.variable) not in (None, filled):
+            raise InputError(f"the counts were filled with {filled}, but the method needs {needed}")
         if recipe.sweight and self.subtracts:
             raise InputError("sWeights have removed the background already; use them with `count`")
         for cut in set(map(label_of, self.needs.cuts)) - set(recipe.cuts):

@@ -10,8 +10,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from ..counts.binning import edge_positions
-from ..counts.counts import Counts
+from ..counts import Counts, edge_positions
 from ..errors import InputError
 from ..settings.base import REQUIRED, Span, SpanLike, Takes, Window, listed, replacing
 from ..stats import Array, effective_size
@@ -75,9 +74,8 @@ def _subtract(counts: Counts, method: Sidebands) -> Extraction:
     whole, noise = (part.sum(axis=0)[:, used] for part in (values, variances))
     excess = _relative_excess(whole, noise, pieces, shares[used], method)
     if not (variances @ in_signal).any():
-        raise InputError(
-            f"the signal window {list(method.signal)} of {method.variable} holds no data"
-        )
+        window = f"{list(method.signal)} of {method.variable}"
+        raise InputError(f"the signal window {window} holds no data")
     # A sideband that is empty beside a full one was cut away, and half the background stays in.
     insides = [np.s_[..., slice(*edge_positions(counts.mass, band))] for band in bands]
     entries = [effective_size(abs(values[own].sum()), variances[own].sum()) for own in insides]

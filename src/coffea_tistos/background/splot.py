@@ -1,14 +1,14 @@
 """sPlot (Pivk and Le Diberder, arXiv:physics/0402083) on histograms, and a test of its premise."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from ..counts.counts import Counts
+from ..counts import Counts
 from ..settings import replacing
-from ..stats import Array
-from ..stats.status import Status, raise_to
+from ..stats import Array, Status, raise_to
 from .fitting import Fit, WholeSample, status_of
 from .yields import Extraction, SWeights
 
@@ -26,11 +26,10 @@ class SPlot(Fit):
     replace = replacing(lambda: SPlot)
 
     def _extract(self, counts: Counts) -> Extraction:
-        return _splot(counts, self)
+        return _splot(WholeSample(counts, self))
 
 
-def _splot(counts: Counts, method: Fit) -> Extraction:
-    whole = WholeSample(counts, method)
+def _splot(whole: WholeSample) -> Extraction:
     layout, likelihood, minima = whole.layout, whole.stage.likelihood, whole.stage.minima
     n_bins, n = len(whole.observed), layout.n_yields
     (shares,), (slopes,) = map(np.nan_to_num, layout.shapes(minima.vectors))
@@ -45,32 +44,20 @@ def _splot(counts: Counts, method: Fit) -> Extraction:
     # A wrong shape lets each component leak into the others' sums of weights.
     to_shapes = layout.spread[:, len(layout.components) :, n:]
     leak = np.einsum("ckm,clm->ckl", weights, slopes)
-    follows = -np.einsum(
-        "ckl,bcl,cls->bcks", leak, value[:, :, layout.owner], to_shapes, optimize=True
-    )
-    influence = np.einsum(
-        "sp,clp,clm->scm", minima.inverse[0, n:], layout.spread, jacobian, optimize=True
-    )
-    shares_noise = np.einsum(
-        "ckm,bcm,scm->bcks", weights, whole.variances, influence / expected, optimize=True
-    )
+    contract = partial(np.einsum, optimize=True)
+    follows = -contract("ckl,bcl,cls->bcks", leak, value[:, :, layout.owner], to_shapes)
+    influence = contract("sp,clp,clm->scm", minima.inverse[0, n:], layout.spread, jacobian)
+    shares_noise = contract("ckm,bcm,scm->bcks", weights, whole.variances, influence / expected)
 
     status, notes = np.full(n_bins, status_of(whole.result)), []
     for name, p_value in factorisation(whole).items() if minima.converged[0] else ():
         if p_value < CLEAR_FAILURE:
             status = raise_to(status, Status.INVALID)
-            notes.append(
-                f"sPlot is invalid: the mass shapes change with {name} (p = {p_value:.1g}). "
-                "Use fit-and-count."
-            )
-    yields = whole.to_yields(
-        value.reshape(n_bins, n),
-        variance.reshape(n_bins, n, 1) * np.eye(n),
-        follows.reshape(n_bins, n, -1),
-        shares_noise.reshape(n_bins, n, -1),
-        whole.covariance[n:, n:],
-        status,
-    )
+            cause = f"the mass shapes change with {name} (p = {p_value:.1g})"
+            notes.append(f"sPlot is invalid: {cause}. Use fit-and-count.")
+    own = value.reshape(n_bins, n), variance.reshape(n_bins, n, 1) * np.eye(n)
+    shared = follows.reshape(n_bins, n, -1), shares_noise.reshape(n_bins, n, -1)
+    yields = whole.to_yields(*own, *shared, whole.covariance[n:, n:], status)
     table = SWeights(layout.model.edges, layout.cells, layout.components, weights)
     return Extraction(yields, [whole.result], notes, table)
 
@@ -108,9 +95,8 @@ def _sweights(shares: Array, expected: Array) -> Array:
     from hepstats.splot import compute_sweights
 
     parts = tuple(map(_Binned, shares))
-    found = compute_sweights(
-        _Binned(expected, parts), np.arange(len(expected)), sample_weight=expected
-    )
+    total = _Binned(expected, parts)
+    found = compute_sweights(total, np.arange(len(expected)), sample_weight=expected)
     return np.stack([found[part] for part in parts])
 
 
@@ -127,10 +113,9 @@ def factorisation(whole: WholeSample) -> dict[str, float]:
         population = np.bincount(position.ravel(), whole.variances.sum(axis=(1, 2)))
         middle = (population.cumsum() - population / 2) / population.sum()
         slices = np.minimum(middle * SLICES, SLICES - 1).astype(int)[position.ravel()]
-        observed, variances = (
-            np.stack([part[slices == i].sum(axis=0) for i in np.unique(slices)])
-            for part in (whole.observed, whole.variances)
-        )
+        parts = [slices == i for i in np.unique(slices)]
+        observed = np.stack([whole.observed[rows].sum(axis=0) for rows in parts])
+        variances = np.stack([whole.variances[rows].sum(axis=0) for rows in parts])
         if len(observed) < 2 or not len(free.centre):
             continue
         null, alternative = (fitter.fit_parts(x, observed, variances).minima for x in (rigid, free))

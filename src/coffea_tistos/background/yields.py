@@ -6,8 +6,7 @@ from math import prod
 
 import numpy as np
 
-from ..counts.counts import Counts
-from ..counts.layers import TALLIES
+from ..counts import TALLIES, Counts
 from ..errors import unknown
 from ..fit.results import FitResult
 from ..stats import Array
@@ -19,48 +18,29 @@ class Yields:
 
     The covariance of all yields is block-diagonal `covariance` plus
     ``factors @ coupling @ factors.T``, which is what fitted shapes add between bins.
-
-    Attributes
-    ----------
-    tallies
-        Those layers of `Counts`, along the last axis.
-    bias
-        What the method is expected to get wrong.
-    status
-        The rank of each bin's status.
     """
 
     value: Array
     covariance: Array
     factors: Array
     coupling: Array
-    tallies: Array
-    bias: Array
-    status: Array
+    tallies: Array  # those layers of `Counts`, along the last axis
+    bias: Array  # what the method is expected to get wrong
+    status: Array  # the rank of each bin's
 
     @classmethod
     def independent(cls, counts: Counts, value: Array, variance: Array) -> "Yields":
         n_bins, n_cells = value.shape
-        return cls(
-            value,
-            variance[..., None] * np.eye(n_cells),
-            np.zeros((n_bins, n_cells, 0)),
-            np.zeros((0, 0)),
-            np.reshape([counts.layer(layer) for layer in TALLIES], (3, n_cells, n_bins)).T,
-            np.zeros_like(value),
-            np.zeros(n_bins, int),
-        )
+        covariance = variance[..., None] * np.eye(n_cells)
+        alone = np.zeros((n_bins, n_cells, 0)), np.zeros((0, 0))
+        tallies = np.reshape([counts.layer(layer) for layer in TALLIES], (3, n_cells, n_bins)).T
+        return cls(value, covariance, *alone, tallies, np.zeros_like(value), np.zeros(n_bins, int))
 
     def combine(self, matrix: Array) -> "Yields":
         """Sums of cells: `matrix` is categories x cells."""
-        return replace(
-            self,
-            value=self.value @ matrix.T,
-            covariance=matrix @ self.covariance @ matrix.T,
-            factors=matrix @ self.factors,
-            tallies=matrix @ self.tallies,
-            bias=self.bias @ matrix.T,
-        )
+        value, bias = self.value @ matrix.T, self.bias @ matrix.T
+        spread = matrix @ self.covariance @ matrix.T, matrix @ self.factors, self.coupling
+        return Yields(value, *spread, matrix @ self.tallies, bias, self.status)
 
     def scaled(self, weight: float) -> "Yields":
         scaled = self.combine(weight * np.eye(self.value.shape[1]))
@@ -119,6 +99,5 @@ class Extraction:
 def flatten(counts: Counts) -> tuple[Array, Array]:
     """Values and variances as bins x cells x mass bins."""
     shape = len(counts.cells), prod(map(len, counts.axes)), -1
-    return counts.values.reshape(shape).swapaxes(0, 1), counts.variances.reshape(shape).swapaxes(
-        0, 1
-    )
+    values, variances = counts.values.reshape(shape), counts.variances.reshape(shape)
+    return values.swapaxes(0, 1), variances.swapaxes(0, 1)

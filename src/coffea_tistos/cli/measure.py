@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ..background import METHODS, Count, Sidebands
 from ..background.method import Background
-from ..counts.counts import Counts, load_counts, save_counts
-from ..efficiency.options import Inference
+from ..counts import Counts, load_counts, save_counts
+from ..efficiency.tistos import Inference
 from ..errors import InputError
 from ..files import PathLike, check_writable
 from ..inputs.filesets import as_datasets, paths_of
@@ -17,10 +17,9 @@ from ..output.results import check_destination
 from ..pipeline import estimate
 from ..processor.job import plan_jobs
 from ..result import Result
+from ..settings import Model, PassFail, TisTos
 from ..settings.axes import Axis, load_binning
-from ..settings.model import Model
 from ..settings.quantity import Derived
-from ..settings.trigger import PassFail, TisTos
 from .parser import with_flags
 from .running import execution_of, given, while_zfit_loads
 
@@ -35,12 +34,8 @@ def measure(options: Namespace) -> None:
     if options.workspace:
         raise InputError("a RooWorkspace cannot be read; describe the model with --fit-description")
     method = _method(options, options.command)
-    settings = given(
-        interval=options.interval,
-        confidence=options.confidence,
-        unfiltered=options.unfiltered,
-        min_entries=options.min_entries and math.ceil(options.min_entries),
-    )
+    fewest = options.min_entries and math.ceil(options.min_entries)
+    settings = given(options, "interval confidence unfiltered", min_entries=fewest)
     Inference(**settings)
     options.counts_only = options.output.endswith(".npz")
     stores = [*filter(None, (options.save_counts, options.counts_only and options.output))]
@@ -77,13 +72,8 @@ def _method(options: Namespace, name: str) -> Background:
         return Sidebands.load(options.sideband)
     if not options.fit_description:
         raise InputError("a fit needs --fit-description FILE")
-    settings = given(
-        fix=options.fix,
-        constrain=options.constrain,
-        reference=options.reference and Result.load(options.reference).parameters,
-        minimiser=options.minimiser,
-        attempts=options.max_attempts,
-    )
+    values = options.reference and Result.load(options.reference).parameters
+    settings = given(options, "fix constrain minimiser attempts", reference=values)
     return METHODS[name].parse({"model": Model.load(options.fit_description), **settings})
 
 
@@ -95,14 +85,8 @@ def _trigger(options: Namespace) -> TisTos | PassFail:
         return PassFail(options.passes)
     if missing := [flag for flag, value in lines.items() if not value]:
         raise InputError(f"{' and '.join(missing)} must be given, or --pass for tag and probe")
-    return TisTos(
-        options.particle,
-        tis=options.tis,
-        tos=options.tos,
-        trig=options.trig or not options.no_trig,
-        tos_particles=options.tos_particle,
-        absent_lines_did_not_fire=options.absent_lines_did_not_fire,
-    )
+    own = given(options, "tis tos absent_lines_did_not_fire", tos_particles=options.tos_particle)
+    return TisTos(options.particle, trig=options.trig or not options.no_trig, **own)
 
 
 def _measurement(options: Namespace, method: Background, keeps_counts: bool) -> Measurement:
@@ -113,16 +97,10 @@ def _measurement(options: Namespace, method: Background, keeps_counts: bool) -> 
         trigger=_trigger(options),
         axes=load_binning(options.binning),
         background=method,
-        alternatives=[
-            _method(options, name) for name, file in others.items() if file and keeps_counts
-        ],
-        cuts=options.cut,
-        given=options.given,
-        weights=options.weight,
-        sweight=options.sweight,
-        event_id=options.event_id,
-        one_per_event=options.one_per_event,
+        alternatives=[_method(options, name) for name in others if others[name] and keeps_counts],
         define=dict(map(_classifier, options.bdt)),
+        **given(options, "given sweight event_id one_per_event"),
+        **given(options, cuts=options.cut, weights=options.weight),
     )
 
 
@@ -157,13 +135,12 @@ def _read(options: Namespace, measurement: Measurement) -> tuple[dict[str, Count
     _check_outputs(options, measurement.axes, paths_of(*datasets.values()))
     with execution_of(options) as execution:
         execution = replace(execution, checkpoint=f"{options.output}.checkpoint")
-        jobs = plan_jobs(
-            {"": measurement.recipe}, datasets, execution, whole=not options.counts_only
-        )
+        whole = not options.counts_only
+        jobs = plan_jobs({"": measurement.recipe}, datasets, execution, whole=whole)
 
         def work() -> dict[str, Counts]:
             return {name: job.run()[""] for name, job in jobs.items()}
 
-        fits = measurement.background.fits and not options.counts_only
+        fits = measurement.background.fits and whole
         counts = while_zfit_loads(work, execution) if fits else work()
     return counts, [job.execution.checkpoint for job in jobs.values()]

@@ -46,13 +46,9 @@ class Parser(argparse.ArgumentParser):
         return super().parse_known_args(args, namespace)
 
 
-def many(
-    group: argparse._ActionsContainer, flag: str, metavar: str, text: str, **options: Any
-) -> None:
+def many(to: argparse._ActionsContainer, flag: str, what: str, text: str, **more: Any) -> None:
     """A flag with several values. Given twice, it keeps both."""
-    group.add_argument(
-        flag, nargs="+", action="extend", default=[], metavar=metavar, help=text, **options
-    )
+    to.add_argument(flag, nargs="+", action="extend", default=[], metavar=what, help=text, **more)
 
 
 def build_parser() -> Parser:
@@ -174,7 +170,7 @@ def _measurement_flags(parser: Parser) -> None:
     many(how, "--constrain", "PARAMETER", "constrain to that value within its error")
     how.add_argument("--reference", metavar="RESULT.json", help="a fit to simulation")
     how.add_argument("--minimiser", choices=("scoring", "zfit"))
-    how.add_argument("--max-attempts", type=int, metavar="N", help="of zfit on a failed fit")
+    how.add_argument("--max-attempts", dest="attempts", type=int, metavar="N", help="of zfit")
     how.add_argument("--interval", choices=("generalised-wilson", "wilson", "poisson"))
     how.add_argument("--confidence", type=float, metavar="LEVEL", help="default 0.68")
     how.add_argument("--min-entries", type=float, metavar="N", help="leave sparser bins undefined")

@@ -13,51 +13,42 @@ from typing import Any, TypeVar
 
 from ..errors import InputError
 from ..fit import load_zfit
-from ..processor.execution import Execution, is_watched, start_workers
-from ..processor.threads import Threads
+from ..processor.execution import Execution, Threads, is_watched, start_workers
 
 T = TypeVar("T")
 
 
-def given(**options: Any) -> dict[str, Any]:
-    """The flags that were used, so that the defaults stay in one place."""
-    return {name: value for name, value in options.items() if value is not None and value != []}
+def given(options: Namespace, flags: str = "", **more: Any) -> dict[str, Any]:
+    """Those of these flags that were used, so that the defaults stay in one place."""
+    found = {name: getattr(options, name) for name in flags.split()} | more
+    return {name: value for name, value in found.items() if value is not None and value != []}
 
 
 @contextmanager
 def execution_of(options: Namespace) -> Iterator[Execution]:
-    executor = client = None
+    executor, client, threads = None, None, options.threads or None
     with ExitStack() as stack:
-        if options.processes is not None:
+        if (n := options.processes) is not None:
             from coffea.processor import FuturesExecutor
 
-            if options.processes < 1:
-                raise InputError(f"--processes must be 1 or more, but got {options.processes}")
-            executor = FuturesExecutor(
-                workers=options.processes, status=is_watched(True), compression=None
-            )
-        if options.scheduler:
+            if n < 1:
+                raise InputError(f"--processes must be 1 or more, but got {n}")
+            executor = FuturesExecutor(workers=n, status=is_watched(True), compression=None)
+        if address := options.scheduler:
             from distributed import Client
 
             try:
-                client = stack.enter_context(Client(options.scheduler, timeout=15))
+                client = stack.enter_context(Client(address, timeout=15))
             except (OSError, ValueError) as error:
-                raise InputError(
-                    f"cannot reach the scheduler {options.scheduler}: {error}"
-                ) from None
-        workers = stack.enter_context(
-            start_workers(options.threads or None, executor, client, True)
-        )
+                raise InputError(f"cannot reach the scheduler {address}: {error}") from None
+        workers = stack.enter_context(start_workers(threads, executor, client, True))
         yield Execution(workers, progress=True, skip_bad_files=options.skip_bad_files)
 
 
 def while_zfit_loads(work: Callable[[], T], execution: Execution) -> T:
     """Do the work in a second process, because importing zfit holds Python's lock for seconds."""
-    if (
-        sys.platform != "linux"
-        or "zfit" in sys.modules
-        or not isinstance(execution.workers, Threads)
-    ):
+    is_local = isinstance(execution.workers, Threads)
+    if sys.platform != "linux" or "zfit" in sys.modules or not is_local:
         return work()
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)

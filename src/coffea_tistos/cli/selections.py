@@ -33,14 +33,8 @@ def separation(options: Namespace) -> None:
 
 
 def train(options: Namespace) -> None:
-    flags = given(
-        signal=_sample(options, "signal"),
-        background=_sample(options, "background"),
-        variables=options.variables,
-        event_id=options.event_id,
-        folds=options.folds,
-        threads=options.threads,
-    )
+    samples = {role: _sample(options, role) for role in ("signal", "background")}
+    flags = given(options, "variables event_id folds threads", **samples)
     training = (Training.load(options.config) if options.config else Training()).replace(**flags)
     outcome = training.run(options.output, report=not options.no_report)
     print(f"{outcome}\n\nWrote {options.output}")

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from ..counts.counts import Counts, load_counts, save_counts
+from ..counts import Counts, load_counts, save_counts
 from ..errors import InputError, prefixed
 from ..files import check_writable
 
@@ -39,14 +39,6 @@ def apply(options: Namespace) -> None:
     result = Result.load(options.result)
     if options.output:
         check_writable(options.output, [options.result])
-    applied = apply_map(
-        result[options.efficiency or next(iter(result))],
-        options.path,
-        tree=options.tree,
-        variables=options.variables,
-        cuts=options.cut,
-        weights=options.weight,
-        clamp=options.clamp,
-        friend=options.output,
-    )
-    print(applied)
+    own = {key: getattr(options, key) for key in ("tree", "variables", "clamp")}
+    own |= {"cuts": options.cut, "weights": options.weight, "friend": options.output}
+    print(apply_map(result[options.efficiency or next(iter(result))], options.path, **own))

@@ -1,1 +1,10 @@
 """`Counts`, and filling them from one chunk of events."""
+
+from .binning import bin_number, edge_positions, flat_bin
+from .branches import Branches, Column
+from .cells import MAGNITUDES, TALLIES, Cell
+from .columns import Columns
+from .counts import Counts, load_counts, save_counts
+from .filling import cell_codes, empty_counts, fill, place
+from .ledger import CutFlow, Input, Loss, Step, absent_line, join, join_inputs
+from .recipe import STRUCTURE, Recipe, Recipes, Selector

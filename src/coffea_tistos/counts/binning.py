@@ -54,11 +54,9 @@ def edge_positions(axis: Axis, edges: Sequence[float] | Array) -> Array:
     for edge, position in zip(edges, positions, strict=True):
         allowed = min(tolerance, 1e-4 * abs(edge) + 1e-9)
         if not np.isclose(own[position], edge, rtol=0, atol=allowed):
-            near = own[max(position - 1, 0) : position + 1]
-            raise InputError(
-                f"{edge:g} is not an edge of the {axis.name} axis that was filled (nearest: "
-                f"{', '.join(f'{e:.10g}' for e in near)}); declare it before filling"
-            )
+            near = ", ".join(f"{e:.10g}" for e in own[max(position - 1, 0) : position + 1])
+            problem = f"{edge:g} is not an edge of the {axis.name} axis that was filled"
+            raise InputError(f"{problem} (nearest: {near}); declare it before filling")
     return positions
 
 

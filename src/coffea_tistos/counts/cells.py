@@ -1,8 +1,13 @@
-"""The disjoint cells, of which every category is a sum."""
+"""What `Counts` is made of: disjoint cells, of which every category is a sum, and layers."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import Self
+from itertools import compress, product
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..stats import Array
 
 
 class Cell(StrEnum):
@@ -35,11 +40,33 @@ class Cell(StrEnum):
 
 def cells_by_code(roles: Sequence[str]) -> list[Cell]:
     """The cell of each combination of these flags, the first being the highest bit."""
-
-    def cell(flags: Collection[str]) -> Cell:
-        return next(cell for cell in Cell if cell.roles == set(flags))
-
     if "pass" in roles:
         return [Cell.FAIL, Cell.PASS]
-    bits = list(enumerate(reversed(roles)))
-    return [cell([role for i, role in bits if code >> i & 1]) for code in range(2 ** len(roles))]
+    cells = {cell.roles: cell for cell in Cell}
+    return [cells[frozenset(compress(roles, bits))] for bits in product((0, 1), repeat=len(roles))]
+
+
+class Layer(NamedTuple):
+    """Cells x bins, and x mass bins if `by_mass`. It scales as this `power` of the weights."""
+
+    name: str
+    power: int
+    by_mass: bool = False
+
+
+VALUES, VARIANCES = Layer("values", 1, by_mass=True), Layer("variances", 2, by_mass=True)
+# Of the event weights alone, without any sWeight: the sums of 1, |w| and w^2.
+TALLIES = ENTRIES, MAGNITUDES, SQUARES = Layer("entries", 0), Layer("sizes", 1), Layer("squares", 2)
+# Without weights a layer equals another, and is not kept.
+UNWEIGHTED = {VARIANCES: VALUES, MAGNITUDES: ENTRIES, SQUARES: ENTRIES}
+
+
+@np.errstate(all="ignore")  # the estimate refuses weights that overflow
+def contributions(weight: Array | None, event_weight: Array | None) -> dict[Layer, Array | None]:
+    """What each candidate adds to each layer. None stands for 1."""
+    found: dict[Layer, Array | None] = {ENTRIES: None, VALUES: weight}
+    if weight is not None:
+        found[VARIANCES] = weight**2
+    if event_weight is not None:
+        found |= {MAGNITUDES: np.abs(event_weight), SQUARES: event_weight**2}
+    return found

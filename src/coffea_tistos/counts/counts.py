@@ -1,25 +1,28 @@
-"""`Counts`: the mergeable histogram from which every efficiency follows."""
+"""`Counts`: the mergeable histogram from which every efficiency follows, and its `.npz` file."""
 
+import json
 import pickle
+import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import hist
 import lz4.frame
 import numpy as np
 
 from ..errors import InputError, unknown
-from ..files import PathLike
-from ..settings import Axis, is_category, to_axis
+from ..files import PathLike, atomic, check_format
+from ..settings.axes import Axis, describe_axis, is_category, position_of, to_axis
 from ..stats import Array
-from . import storage
 from .binning import edge_positions
-from .cells import Cell
-from .flow import Loss, Step
-from .layers import ENTRIES, UNWEIGHTED, VALUES, VARIANCES, Layer, contributions
-from .ledger import Candidate, Ledger
+from .cells import ENTRIES, TALLIES, UNWEIGHTED, VALUES, VARIANCES, Cell, Layer, contributions
+from .ledger import Candidate, Ledger, Loss, Step
 from .recipe import Recipe
+
+FORMAT = 1
 
 
 @dataclass(eq=False, repr=False)
@@ -117,9 +120,8 @@ class Counts:
     def check_compatible(self, other: "Counts", ignoring: Sequence[str] = ()) -> None:
         for key, own in self.recipe.identity.items() if self.recipe is not other.recipe else ():
             if key not in ignoring and own != (theirs := other.recipe.identity[key]):
-                raise InputError(
-                    f"cannot add counts whose {key} differ: {own!s:.300} and {theirs!s:.300}"
-                )
+                both = f"{own!s:.300} and {theirs!s:.300}"
+                raise InputError(f"cannot add counts whose {key} differ: {both}")
 
     def _remove(self, loser: Candidate) -> None:
         slot = map(int, np.unravel_index(loser.slot, self.values.shape[1:]))
@@ -135,10 +137,7 @@ class Counts:
         """Merge to coarser bins: new edges for an axis by its name, or None to sum over it."""
         arrays, axes = list(self.layers.values()), list(self.axes)
         for name, wanted in edges.items():
-            names = [axis.name for axis in axes]
-            if name not in names:
-                raise unknown("axis", name, names)
-            i = names.index(name)
+            i = position_of(axes, name)
             if wanted is None:
                 arrays = [array.sum(axis=i + 1) for array in arrays]
                 del axes[i]
@@ -166,25 +165,47 @@ class Counts:
             raise InputError(f"{path} holds the counts of several datasets: {', '.join(found)}")
         return next(iter(found.values()))
 
-    def _parts(self) -> storage.Parts:
-        return self.recipe, self.cells, self.layers, self.ledger
-
     # Most mass bins of a chunk are empty or small, so counts travel compressed.
     def __getstate__(self) -> bytes:
-        return lz4.frame.compress(pickle.dumps(self._parts(), pickle.HIGHEST_PROTOCOL))
+        parts = self.recipe, self.cells, self.layers, self.ledger
+        return lz4.frame.compress(pickle.dumps(parts, pickle.HIGHEST_PROTOCOL))
 
     def __setstate__(self, state: bytes) -> None:
-        self.recipe, self.cells, self.layers, self.ledger = pickle.loads(
-            lz4.frame.decompress(state)
-        )
+        vars(self).update(vars(Counts(*pickle.loads(lz4.frame.decompress(state)))))
 
 
 def save_counts(path: PathLike, counts: Mapping[str, Counts], **notes: object) -> None:
     """Write named counts, such as the datasets of a fileset, to one file."""
-    storage.write(path, {name: part._parts() for name, part in counts.items()}, notes)
+    described, arrays = [], dict[str, Any]()
+    for i, (name, part) in enumerate(counts.items()):
+        recipe, cells, layers, ledger = part.recipe, part.cells, part.layers, part.ledger
+        apart = [layer for layer in layers if layer not in TALLIES]
+        own = {"name": name, "cells": cells, "layers": apart, "definition": recipe.identity}
+        axes = [describe_axis(axis) for axis in recipe.all_axes]
+        described.append(own | {"ledger": ledger.to_dict(), "axes": axes})
+        arrays |= {f"{layer.name}_{i}": layers[layer] for layer in apart}
+        arrays[f"tallies_{i}"] = np.stack([layers.get(own, layers[ENTRIES]) for own in TALLIES])
+    header = {"kind": "counts", "format": FORMAT, "notes": notes, "counts": described}
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        np.savez_compressed(file, header=np.bytes_(json.dumps(header)), **arrays)
 
 
-def load_counts(path: PathLike) -> tuple[dict[str, Counts], storage.Notes]:
+def load_counts(path: PathLike) -> tuple[dict[str, Counts], dict[str, Any]]:
     """The named counts of a file, and the notes that were saved with them."""
-    found, notes = storage.read(path)
-    return {name: Counts(*parts) for name, parts in found.items()}, notes
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            arrays = dict(file)
+        header = json.loads(arrays["header"].item())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise InputError(f"{path} does not hold counts, or is damaged") from None
+    found = {}
+    for i, part in enumerate(check_format(header, "counts", FORMAT, path)["counts"]):
+        listed = (Layer(*layer) for layer in part.get("layers", (VALUES, VARIANCES)))
+        layers = {own: arrays[key] for own in listed if (key := f"{own.name}_{i}") in arrays}
+        layers |= zip(TALLIES, arrays[f"tallies_{i}"], strict=True)
+        recipe = Recipe.from_identity(part["definition"], tuple(map(to_axis, part["axes"])))
+        cells = [Cell(name) for name in part["cells"]]
+        found[part["name"]] = Counts(recipe, cells, layers, Ledger.from_dict(part["ledger"]))
+    return found, header["notes"]

@@ -5,20 +5,15 @@ from math import prod
 
 import numpy as np
 
-from ..settings import label_of
-from ..settings.trigger import Flags
-from ..stats import Array
-from ..stats.hashing import hash_rows
+from ..settings import Flags, label_of
+from ..stats import Array, hash_rows
 from .binning import bin_number
 from .branches import Column
-from .cells import Cell, cells_by_code
+from .cells import ENTRIES, VALUES, Cell, cells_by_code, contributions
 from .columns import Columns
 from .counts import Counts
-from .flow import Loss, Step
-from .layers import ENTRIES, VALUES, contributions
-from .ledger import Candidate, Ledger
-from .recipe import Recipe
-from .selector import Selected
+from .ledger import Candidate, Ledger, Loss, Step
+from .recipe import Recipe, Selected
 
 
 @dataclass
@@ -40,7 +35,7 @@ def place(
     recipe: Recipe, columns: Columns, weight: Column = None, selection: Column = None
 ) -> Placed:
     names = [axis.name for axis in recipe.all_axes]
-    selected = recipe.select(columns, names, weight=weight, selection=selection)
+    selected = recipe.select(columns, names, weight, selection)
     event_weight = selected.weight
     if recipe.sweight is not None:
         selected.weigh(label_of(recipe.sweight), columns.numbers(recipe.sweight))
@@ -60,15 +55,9 @@ def fill(recipe: Recipe, columns: Columns, flags: Flags, placed: Placed) -> Coun
     """Count the candidates in each cell, bin and mass bin."""
     code, cells = cell_codes(columns, flags)
     flow, kept = placed.selected.flow, placed.selected.kept
-    ledger = Ledger(
-        flow=flow,
-        lines=flags.lines,
-        expressions={role: label_of(condition) for role, condition in flags.conditions.items()},
-        exceptions={
-            possible: flow.left - int(np.count_nonzero(columns.truth(condition) & kept))
-            for possible, condition in flags.filters.items()
-        },
-    )
+    ledger = Ledger(flow, flags.lines, {role: label_of(c) for role, c in flags.conditions.items()})
+    for possible, holds in flags.filters.items():
+        ledger.exceptions[possible] = flow.left - int(np.count_nonzero(columns.truth(holds) & kept))
     if recipe.event_id:
         placed = _group_events(recipe, columns, placed, code, cells, ledger)
     shape = [len(axis) for axis in recipe.all_axes]

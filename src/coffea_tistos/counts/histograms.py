@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, unknown
-from ..settings.axes import describe_axis, to_axis
+from ..errors import InputError
+from ..settings import describe_axis, described_trigger, to_axis
+from ..settings.axes import position_of
 from ..settings.base import listed
-from ..settings.trigger import described_trigger
-from ..stats import effective_size
-from .cells import Cell
+from ..stats import effective_size, sums_of
+from .cells import ENTRIES, MAGNITUDES, SQUARES, VALUES, VARIANCES, Cell
 from .counts import Counts
-from .layers import ENTRIES, MAGNITUDES, SQUARES, VALUES, VARIANCES
 from .recipe import Recipe
 
 # For each set of overlapping categories, the disjoint cells as sums of them.
@@ -34,19 +33,13 @@ _CELLS: dict[tuple[str, ...], dict[Cell, dict[str, int]]] = {
 def counts_from_histograms(
     histograms: Mapping[str, Any], *, names: str | Sequence[str] = (), mass: str | None = None
 ) -> Counts:
-    """Make counts from histograms of overlapping categories.
+    """Make counts from `hist` or uproot histograms of overlapping categories.
 
     >>> counts_from_histograms({"tis": tis, "tistos": tistos}, mass="B_M")
 
-    Parameters
-    ----------
-    histograms
-        `hist` or uproot histograms under the keys tis and tistos, optionally with tos, or with tos
-        and trig (which must contain both TIS and TOS); or under pass, with fail or total.
-    names
-        New names for the axes, in order.
-    mass
-        The name of the discriminating variable's axis, if there is one.
+    The keys are tis and tistos, optionally with tos, or with tos and trig (which must contain both
+    TIS and TOS); or pass, with fail or total. `names` renames the axes, in order, and `mass` is the
+    name of the discriminating variable's.
     """
     cells = next((cells for keys, cells in _CELLS.items() if set(keys) == set(histograms)), None)
     if cells is None:
@@ -54,21 +47,17 @@ def counts_from_histograms(
         raise InputError(f"got histograms of {', '.join(histograms)}, but need one of: {valid}")
     given = {key: h.to_hist() if hasattr(h, "to_hist") else h for key, h in histograms.items()}
     specs, *others = ([describe_axis(axis) for axis in h.axes] for h in given.values())
-    if any(_bins(other) != _bins(specs) for other in others):
+    bins = [[own.get("edges") or own["categories"] for own in axes] for axes in (specs, *others)]
+    if any(own != bins[0] for own in bins):
         raise InputError("the histograms have different bins")
     if (names := listed(names)) and len(names) != len(specs):
         raise InputError(f"got {len(names)} names for {len(specs)} axes")
     specs = [s | {"name": n, "label": ""} for s, n in zip(specs, names, strict=False)] or specs
-    found = [spec["name"] for spec in specs]
-    if mass is not None and mass not in found:
-        raise unknown("axis", mass, found)
-    order = sorted(range(len(found)), key=lambda i: found[i] == mass)
-    axes = [to_axis(specs[i]) for i in order]
+    axes = list(map(to_axis, specs))
+    order = sorted(range(len(axes)), key=(position_of(axes, mass) if mass else -1).__eq__)
+    axes = [axes[i] for i in order]
 
-    sums = {
-        key: np.array([h.values(), h.values() if h.variances() is None else h.variances()], float)
-        for key, h in given.items()
-    }
+    sums = {key: np.array(sums_of(histogram), float) for key, histogram in given.items()}
     disjoint = np.stack([sum(sign * sums[k] for k, sign in c.items()) for c in cells.values()], 1)
     values, variances = disjoint.transpose(0, 1, *(i + 2 for i in order))
     # Single precision, as in a TH3F, leaves a residue where a category equals another.
@@ -83,7 +72,3 @@ def counts_from_histograms(
     binned, last = (axes[:-1], axes[-1]) if mass else (axes, None)
     recipe = Recipe(trigger=described_trigger(roles), axes=tuple(binned), mass=last)
     return Counts(recipe, list(cells), layers)
-
-
-def _bins(specs: list[dict[str, Any]]) -> list[Any]:
-    return [spec.get("edges") or spec["categories"] for spec in specs]

@@ -1,14 +1,67 @@
 """The record of what was read and what became of it, which adds along with the counts."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import partial
+from operator import add
+from typing import Any, NamedTuple, TypeVar
 
 from ..errors import InputError
-from ..settings.dataset import Range
-from ..settings.trigger import Filter
+from ..settings import Filter, Range
 from .cells import Cell
-from .flow import CutFlow, add_tallies
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Loss(StrEnum):
+    CUT = "cut:"
+    UNDEFINED = "NaN or infinite"
+    OUTSIDE = "outside the range of"
+    OUTSIDE_MERGED = "outside the merged bins"
+    DUPLICATE = "another candidate of the event was chosen"
+
+
+class Step(NamedTuple):
+    loss: Loss
+    subject: str = ""  # the cut or the variable
+
+    def __str__(self) -> str:
+        return f"{self.loss} {self.subject}".strip()
+
+
+@dataclass(frozen=True)
+class CutFlow:
+    read: int = 0
+    lost: Mapping[Step, int] = field(default_factory=dict)
+
+    def __add__(self, other: "CutFlow") -> "CutFlow":
+        return CutFlow(self.read + other.read, join(self.lost, other.lost, add))
+
+    def losing(self, step: Step, candidates: int) -> "CutFlow":
+        return self + CutFlow(0, {step: candidates})
+
+    def lost_to(self, loss: Loss) -> dict[str, int]:
+        return {step.subject: n for step, n in self.lost.items() if step.loss == loss}
+
+    @property
+    def left(self) -> int:
+        return self.read - sum(self.lost.values())
+
+    def to_dict(self) -> dict[str, int]:
+        lost = {str(step): n for step, n in self.lost.items()}
+        return {"read": self.read} | lost if self.read or lost else {}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, int]) -> "CutFlow":
+        found = ((loss, text) for text in stored for loss in Loss if text.startswith(loss))
+        lost = {Step(loss, text.removeprefix(loss).strip()): stored[text] for loss, text in found}
+        return cls(stored.get("read", 0), lost)
+
+
+def join(left: Mapping[K, V], right: Mapping[K, V], both: Callable[[V, V], V]) -> dict[K, V]:
+    return {**left, **right} | {key: both(left[key], right[key]) for key in right if key in left}
 
 
 class Candidate(NamedTuple):
@@ -31,25 +84,13 @@ class Input(NamedTuple):
 
 @dataclass
 class Ledger:
-    """
-    Attributes
-    ----------
-    lines, expressions
-        The lines that were matched for tis, tos and trig, and what was evaluated for each.
-    exceptions
-        For each filter that the sample might have passed, the number of candidates that fail it.
-    inputs, skipped
-        What was read, by its identity, and for each file that was left out the reason.
-    events, candidates, open_events
-        With an event id: the multiplicity, and the best candidate of events at the ends of chunks.
-    """
-
     flow: CutFlow = field(default_factory=CutFlow)
-    lines: dict[str, list[str]] = field(default_factory=dict)
-    expressions: dict[str, str] = field(default_factory=dict)
-    exceptions: dict[Filter, int] = field(default_factory=dict)
-    inputs: dict[str, Input] = field(default_factory=dict)
-    skipped: dict[str, str] = field(default_factory=dict)
+    lines: dict[str, list[str]] = field(default_factory=dict)  # matched for tis, tos and trig
+    expressions: dict[str, str] = field(default_factory=dict)  # evaluated for each of them
+    exceptions: dict[Filter, int] = field(default_factory=dict)  # how many candidates fail each
+    inputs: dict[str, Input] = field(default_factory=dict)  # by their identities
+    skipped: dict[str, str] = field(default_factory=dict)  # why each file was left out
+    # With an event id: the multiplicity, and the best candidate of events at the ends of chunks.
     events: int = 0
     candidates: int = 0
     open_events: dict[str, Candidate] = field(default_factory=dict)
@@ -65,20 +106,14 @@ class Ledger:
         for event in self.open_events.keys() & other.open_events.keys():
             open_events[event], loser = sorted([self.open_events[event], other.open_events[event]])
             losers.append(loser)
-        exceptions = add_tallies(self.exceptions, other.exceptions)
+        exceptions = join(self.exceptions, other.exceptions, add)
         for side in (self, other):
             if side.flow.read:
                 exceptions = {k: n for k, n in exceptions.items() if k in side.exceptions}
         merged = Ledger(
             flow=self.flow + other.flow,
-            lines={
-                role: sorted({*self.lines.get(role, ()), *other.lines.get(role, ())})
-                for role in self.lines | other.lines
-            },
-            expressions={
-                role: max(self.expressions.get(role, ""), other.expressions.get(role, ""), key=len)
-                for role in self.expressions | other.expressions
-            },
+            lines=join(self.lines, other.lines, lambda a, b: sorted({*a, *b})),
+            expressions=join(self.expressions, other.expressions, partial(max, key=len)),
             exceptions=exceptions,
             inputs=join_inputs(self.inputs, other.inputs),
             skipped=self.skipped | other.skipped,
@@ -92,10 +127,8 @@ class Ledger:
         for has, lacks in ((self, other), (other, self)):
             for role in has.lines.keys() & lacks.lines.keys():
                 if missing := sorted(set(has.lines[role]) - set(lacks.lines[role])):
-                    raise absent_line(missing[0], lacks._a_file(), has._a_file())
-
-    def _a_file(self) -> str:
-        return next((entry.path for entry in self.inputs.values()), "a part of the sample")
+                    paths = ([own.path for own in side.inputs.values()] for side in (lacks, has))
+                    raise absent_line(missing[0], *([*p, "a part of the sample"][0] for p in paths))
 
     def to_dict(self) -> dict[str, object]:
         return vars(self) | {
@@ -106,16 +139,12 @@ class Ledger:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Ledger":
-        typed: dict[str, Any] = {
-            "flow": CutFlow.from_dict(stored["flow"]),
-            "exceptions": {Filter(*k.split(":", 1)): n for k, n in stored["exceptions"].items()},
-            "inputs": {key: Input(**entry) for key, entry in stored["inputs"].items()},
-            "open_events": {
-                event: Candidate(rank, Cell(cell), *rest)
-                for event, (rank, cell, *rest) in stored["open_events"].items()
-            },
-        }
-        return cls(**stored | typed)
+        own = replace(cls(**stored), flow=CutFlow.from_dict(stored["flow"]), open_events={})
+        own.exceptions = {Filter(*key.split(":", 1)): n for key, n in stored["exceptions"].items()}
+        own.inputs = {key: Input(**entry) for key, entry in stored["inputs"].items()}
+        for event, (rank, cell, *rest) in stored["open_events"].items():
+            own.open_events[event] = Candidate(rank, Cell(cell), *rest)
+        return own
 
 
 def absent_line(line: str, lacks: str, has: str) -> InputError:
@@ -126,12 +155,11 @@ def absent_line(line: str, lacks: str, has: str) -> InputError:
 
 
 def join_inputs(left: Mapping[str, Input], right: Mapping[str, Input]) -> dict[str, Input]:
-    joined = {**left, **right}
-    for key in left.keys() & right.keys():
-        paths = " and ".join(sorted({left[key].path, right[key].path}))
-        ranges = join_ranges(left[key].ranges + right[key].ranges, paths)
-        joined[key] = left[key]._replace(ranges=ranges)
-    return joined
+    def both(first: Input, second: Input) -> Input:
+        paths = " and ".join(sorted({first.path, second.path}))
+        return first._replace(ranges=join_ranges(first.ranges + second.ranges, paths))
+
+    return join(left, right, both)
 
 
 def join_ranges(ranges: Iterable[Range], paths: str) -> list[Range]:

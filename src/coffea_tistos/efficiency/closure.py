@@ -2,37 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .. import plots
 from ..background import Count
-from ..counts.cells import Cell
-from ..counts.counts import Counts
+from ..counts import Cell, Counts
 from ..errors import InputError
 from ..settings import is_category
 from ..stats import Array
 from ..tables import TITLES, Table, Tabular, interval
 from .estimate import Estimate
 from .grouping import Grouping, categories_of
-from .options import Inference
 from .sample import Limits
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .tistos import Inference
 
 
 @dataclass(frozen=True, repr=False)
 class Closure(Tabular):
-    """
-    Attributes
-    ----------
-    true_total, true_bins
-        The fraction of all candidates that is in each category.
-    totals
-        For each number of bins, from 1 to the binning that was filled, the TISTOS totals.
-    """
+    """The true fraction in each category, and the TISTOS `totals` for each number of bins."""
 
     true_total: dict[str, float]
     true_bins: dict[str, Array]
@@ -41,12 +29,10 @@ class Closure(Tabular):
     def bias(self, kind: str) -> Array:
         return np.array([row[kind].value for row in self.totals.values()]) - self.true_total[kind]
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: "plots.Axes | None" = None) -> "plots.Axes":
         """The bias of each total against the number of bins."""
-        errors = {
-            k: np.array([row[k].error for row in self.totals.values()]) for k in self.true_total
-        }
-        biases = {TITLES[kind]: (self.bias(kind), error) for kind, error in errors.items()}
+        errors = np.array([[own.error for own in row.values()] for row in self.totals.values()]).T
+        biases = {TITLES[k]: (self.bias(k), errors[i]) for i, k in enumerate(self.true_total)}
         return plots.draw_closure(ax, list(self.totals), biases)
 
     def table(self) -> Table:
@@ -61,22 +47,18 @@ def closure(counts: Counts) -> Closure:
     >>> closure(measurement.replace(cuts="isSignal").read("simulation.root")).plot()
     """
     if Cell.NONE not in counts.cells:
-        raise InputError(
-            "closure needs simulation that keeps candidates that are neither TIS nor TOS"
-        )
+        raise InputError("closure needs simulation with candidates that are neither TIS nor TOS")
     cells = counts.values.sum(axis=-1) if counts.recipe.mass else counts.values
     passed = {kind: cells[counts.holds(kind)].sum(axis=0) for kind in counts.recipe.trigger.kinds}
     totals = {}
     for merged in _coarser(counts):
         yields = Count().extract(merged).yields["signal"].combine(categories_of(merged))
-        found = Grouping(yields, merged.axes, list(passed), Limits(), Inference()).efficiencies()
+        found = Grouping(yields, merged.recipe, Limits(), Inference()).efficiencies()
         totals[len(yields.value)] = {kind: part.total for kind, part in found.items()}
     with np.errstate(invalid="ignore"):
-        return Closure(
-            {kind: float(part.sum() / cells.sum()) for kind, part in passed.items()},
-            {kind: part / cells.sum(axis=0) for kind, part in passed.items()},
-            dict(sorted(totals.items())),
-        )
+        true_bins = {kind: part / cells.sum(axis=0) for kind, part in passed.items()}
+    true_total = {kind: float(part.sum() / cells.sum()) for kind, part in passed.items()}
+    return Closure(true_total, true_bins, dict(sorted(totals.items())))
 
 
 def _coarser(counts: Counts) -> Iterator[Counts]:

@@ -10,56 +10,32 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .. import plots, tables
 from ..errors import InputError
-from ..settings import Axis
-from ..stats import Array
-from ..stats.intervals import z_score
-from ..stats.status import Status
-from .slicing import Pick, groups_of, picks_of, position_of
+from ..settings.axes import Axis, position_of
+from ..stats import Array, Status, z_score
+from .slicing import Pick, groups_of, picks_of
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from pandas import DataFrame
 
-SCALE_FACTOR = "scale factor"
 PER_BIN = ("value", "low", "high", "unclipped", "own_variance", "factors", "status")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Estimate(tables.Tabular):
+class Estimate(tables.Binned):
     """Efficiencies in the bins of `axes`; a total has none. It slices like a `hist`.
 
     >>> estimate[5000j:, 0].value, estimate[{"B_ETA": 3.2j}].plot()
 
-    Attributes
-    ----------
-    value, low, high
-        The efficiency and the bounds of its interval. NaN where it is undefined.
-    status
-        "ok", or the reason why not; see `Status`.
-    unclipped
-        The value before it was limited to [0, 1]. Use this one in sums.
-    details
-        For a projection or total: `block`, the block that each bin was pooled into, and
-        `extrapolated`, the share of N_sel that lies below the trigger's threshold.
+    `value` and its bounds `low` and `high` are NaN where undefined; `status` says why. For sums use
+    `unclipped`, which can leave [0, 1]. The `details` of a projection or total are the `block` that
+    each bin was pooled into, and the share of N_sel that is `extrapolated` below the threshold.
     """
 
-    name: str
-    axes: tuple[Axis, ...]
-    confidence: float
-    value: Array
-    low: Array
-    high: Array
-    status: Array
     unclipped: Array
     own_variance: Array
     factors: Array
     coupling: Array
     details: dict[str, Array] = field(default_factory=dict, kw_only=True)
-
-    @property
-    def label(self) -> str:
-        special = {"pass": "Efficiency", SCALE_FACTOR: "Data / simulation"}
-        return special.get(self.name) or f"{tables.TITLES[self.name]} efficiency"
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,7 +63,7 @@ class Estimate(tables.Tabular):
         own = weights**2 @ np.maximum(self.own_variance[used], self.error[used] ** 2 - shared)
         mean, factors = weights @ self.unclipped[used], weights @ factors
         half_width = z_score(self.confidence) * np.sqrt(own + factors @ self.coupling @ factors)
-        ceiling = np.inf if self.name == SCALE_FACTOR else 1
+        ceiling = np.inf if self.name == tables.SCALE_FACTOR else 1
         value = np.clip(mean, 0, ceiling)
         reasons = {*map(Status, self.status[used])} - {Status.CLIPPED, Status.UNCONSTRAINED}
         reasons.add(Status.CLIPPED if abs(value - mean) > 1e-12 else Status.OK)
@@ -115,9 +91,8 @@ class Estimate(tables.Tabular):
 
         parts = {name: taken(getattr(self, name)) for name in PER_BIN}
         details = {k: part if k == "block" else taken(part) for k, part in self.details.items()}
-        return Estimate(
-            self.name, axes, self.confidence, **parts, coupling=self.coupling, details=details
-        )
+        parts["coupling"] = self.coupling
+        return Estimate(self.name, axes, self.confidence, **parts, details=details)
 
     def __len__(self) -> int:
         return len(self.value)
@@ -131,12 +106,6 @@ class Estimate(tables.Tabular):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.value, dtype, copy=copy)
 
-    def __repr__(self) -> str:
-        return str(self.table()) if self.axes else f"{self.label}: {tables.interval(self)}"
-
-    def table(self) -> tables.Table:
-        return tables.of_bins(self)
-
     def to_dataframe(self) -> "DataFrame":
         """One row for each bin."""
         return tables.dataframe(self)
@@ -147,7 +116,7 @@ class Estimate(tables.Tabular):
         histogram[...] = np.stack([self.value, self.error**2], axis=-1)
         return histogram
 
-    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+    def plot(self, ax: "plots.Axes | None" = None, **options: Any) -> "plots.Axes":
         """Points with intervals for one axis, a map for two. `options` go to matplotlib."""
         return plots.draw_bins(ax, self, **options)
 
@@ -158,13 +127,8 @@ class Efficiency(Estimate):
 
     >>> tos.total, tos.project("B_PT", "B_ETA"), tos[5000j::sum, sum]
 
-    Attributes
-    ----------
-    total, measurable_total
-        sum(N_category) / sum(N_sel) over the bins, and without those below the threshold.
-    ratio_of_sums
-        The efficiency of the summed counts, which ignores the binning. It is biased where TIS and
-        TOS are correlated, and serves for comparison only.
+    `total` is sum(N_category) / sum(N_sel); `measurable_total` omits bins below the threshold.
+    `ratio_of_sums` ignores the binning, so it is biased where TIS and TOS are correlated.
     """
 
     projections: dict[str, Estimate]
@@ -181,22 +145,12 @@ class Efficiency(Estimate):
         if len(set(order)) < len(order):
             raise InputError(f"cannot project onto {', '.join(names)}: an axis repeats")
         found = self[{i: sum for i in range(len(self.axes)) if i not in order}]
-        rows = (
-            np.arange(found.value.size)
-            .reshape(found.shape)
-            .transpose(np.argsort(np.argsort(order)))
-        )
-        return found._taken(tuple(self.axes[i] for i in order), rows)
+        rows, rank = np.arange(found.value.size).reshape(found.shape), np.argsort(order).argsort()
+        return found._taken(tuple(self.axes[i] for i in order), rows.transpose(rank))
 
     def _merged(self, picks: list[Pick]) -> Estimate:
-        is_summed = [
-            p.axis is None and p.sizes[0] == n for p, n in zip(picks, self.shape, strict=True)
-        ]
-        rest = {
-            a.name: p
-            for a, p, summed in zip(self.axes, picks, is_summed, strict=True)
-            if not summed
-        }
+        both = zip(self.axes, picks, strict=True)
+        rest = {a.name: p for a, p in both if p.axis is not None or p.sizes[0] < len(a)}
         known = self.planes | {(): self.total} | {(n,): e for n, e in self.projections.items()}
         if tuple(rest) in known and all((pick.sizes == 1).all() for pick in rest.values()):
             return known[tuple(rest)]._picked([*rest.values()])

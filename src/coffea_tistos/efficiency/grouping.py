@@ -1,6 +1,6 @@
 """Every efficiency of one component: in each bin, in each projection and in total."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property, partial
 from itertools import combinations
 from math import prod
@@ -9,16 +9,14 @@ from typing import TypedDict
 import numpy as np
 
 from ..background.yields import Yields
-from ..counts.counts import Counts
+from ..counts import Counts, Recipe
 from ..settings import Axis, is_category
-from ..stats import Array
-from ..stats.status import Status, is_defined, names_of, raise_to
+from ..stats import Array, Status, is_defined, names_of, raise_to
 from . import pooling
 from .estimate import Efficiency, Estimate
-from .options import Inference
 from .pooling import TIS, TISTOS, TOS, TRIG
 from .sample import Limits
-from .tistos import log_selected_gradient, ratio_in_groups, sum_by
+from .tistos import Inference, log_selected_gradient, ratio_in_groups, sum_by
 
 
 class Sum(TypedDict):
@@ -43,20 +41,13 @@ def categories_of(counts: Counts) -> Array:
 class Grouping:
     """The yields of one or more datasets in the four categories, and the ways to group them."""
 
-    def __init__(
-        self,
-        yields: Yields,
-        axes: tuple[Axis, ...],
-        kinds: Sequence[str],
-        limits: Limits,
-        options: Inference,
-    ) -> None:
-        self.yields = yields
-        self.axes, self.kinds, self.limits, self.options = axes, kinds, limits, options
+    def __init__(self, yields: Yields, recipe: Recipe, limits: Limits, options: Inference) -> None:
+        self.yields, self.limits, self.options = yields, limits, options
+        self.axes, self.kinds = (axes := recipe.axes), recipe.trigger.kinds
         self.shape = tuple(map(len, axes))
         self.dataset, self.bin = np.divmod(np.arange(len(self.yields.value)), prod(self.shape))
         self.positions = np.indices(self.shape).reshape(len(axes), prod(self.shape))[:, self.bin]
-        self.probes = "pass" in kinds
+        self.probes = "pass" in self.kinds
         self.dead = np.zeros(len(self.bin), bool)
         if not self.probes:
             self.dead = pooling.below_threshold(self.yields, self.positions)
@@ -127,7 +118,7 @@ class Grouping:
         if groups is self.bin:
             sparse = np.bincount(groups, entries) < self.options.min_entries
             status = raise_to(status, Status.TOO_FEW, sparse)
-        shape = tuple(map(len, axes))
+        shape, names = tuple(map(len, axes)), names_of(status)
 
         def shaped(part: Array) -> Array:
             return part[: prod(shape)].reshape((*shape, *part.shape[1:]))
@@ -140,20 +131,10 @@ class Grouping:
             layers = blocks.reshape(-1, *self.shape)
             details = {"block": layers[0] if len(layers) == 1 else layers}
             details["extrapolated"] = defined(ratio.extrapolated)
-        return Estimate(
-            kind,
-            axes,
-            self.options.confidence,
-            defined(ratio.value.clip(0, 1)),
-            defined(ratio.low),
-            defined(ratio.high),
-            shaped(names_of(status)),
-            defined(ratio.value),
-            defined(ratio.own_variance),
-            shaped(ratio.factors),
-            self.yields.coupling,
-            details=details,
-        )
+        shown = *map(defined, (ratio.value.clip(0, 1), ratio.low, ratio.high)), shaped(names)
+        spread = defined(ratio.own_variance), shaped(ratio.factors), self.yields.coupling
+        numbers = *shown, defined(ratio.value), *spread
+        return Estimate(kind, axes, self.options.confidence, *numbers, details=details)
 
     def counts(self, windows: Mapping[str, Yields]) -> dict[str, Signal]:
         """The signal in each category, and the contents of mass `windows`, with variances."""
@@ -174,19 +155,16 @@ class Grouping:
         counts = {}
         for name, (yields, category) in wanted.items():
             per_bin = self._count(yields, category, self.bin, np.arange(len(self.bin)))
-            counts[name] = Signal(
-                value=per_bin["value"].reshape(self.shape),
-                variance=per_bin["variance"].reshape(self.shape),
-                projections={
-                    axis.name: self._count(yields, category, position, self._pool(position))
-                    for axis, position in zip(self.axes, self.positions, strict=True)
-                },
-            )
+            value, variance = (np.reshape(part, self.shape) for part in per_bin)
+            counts[name] = Signal(value=value, variance=variance, projections={})
+            for axis, position in zip(self.axes, self.positions, strict=True):
+                value, variance = self._count(yields, category, position, self._pool(position))
+                counts[name]["projections"][axis.name] = Sum(value=value, variance=variance)
         return counts
 
     @np.errstate(all="ignore")
-    def _count(self, yields: Yields, category: Array | None, groups: Array, blocks: Array) -> Sum:
-        """Sums of a category over groups of bins. None stands for N_sel."""
+    def _count(self, yields: Yields, category: Array | None, groups: Array, blocks: Array) -> Array:
+        """Values and variances of a category in groups of bins. None stands for N_sel."""
         gradient = np.broadcast_to(category if category is not None else 0, yields.value.shape)
         if category is None:
             pooled = sum_by(blocks, yields.value, blocks.max() + 1)[blocks]
@@ -202,4 +180,4 @@ class Grouping:
         factors = sum_by(groups, factors, groups.max() + 1)
         shared = ((factors @ yields.coupling) * factors).sum(axis=1)
         value = np.bincount(groups, (gradient * yields.value).sum(axis=1))
-        return {"value": value, "variance": np.bincount(groups, own) + shared}
+        return np.array([value, np.bincount(groups, own) + shared])

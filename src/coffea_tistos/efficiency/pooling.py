@@ -5,8 +5,7 @@ from math import prod
 import numpy as np
 
 from ..background.yields import Yields
-from ..stats import Array, effective_size
-from ..stats.intervals import generalised_wilson
+from ..stats import Array, effective_size, generalised_wilson
 
 # The categories, as sums of the estimator's columns: TIS only, TOS only, TISTOS and Trig.
 TIS, TOS, TISTOS, TRIG = np.array([[1, 0, 1, 0], [0, 1, 1, 0], [0, 0, 1, 0], [0, 0, 0, 1]], float)
@@ -66,10 +65,8 @@ def pool(yields: Yields, path: Array, slices: Array) -> Array:
         for i in members.tolist():
             waiting.append(i)
             sums = [total + value for total, value in zip(sums, rows[i], strict=True)]
-            n_tistos = _MARGIN * effective_size(sums[2], sums[3])
-            enough = (
-                _MARGIN * effective_size(sums[0], sums[1]) >= needed or n_tistos >= 4 * BLOCK_TISTOS
-            )
+            n_tos, n_tistos = effective_size(*sums[:2]), _MARGIN * effective_size(*sums[2:4])
+            enough = _MARGIN * n_tos >= needed or n_tistos >= 4 * BLOCK_TISTOS
             if enough and n_tistos >= MIN_TISTOS and min(sums[0], sums[4]) > 0:
                 block += 1
                 blocks[waiting], sums, waiting = block, [0.0] * 5, []

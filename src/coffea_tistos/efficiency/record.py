@@ -6,36 +6,30 @@ from dataclasses import dataclass, replace
 from functools import cache, reduce
 from typing import Any
 
-from ..counts.counts import Counts
-from ..counts.flow import CutFlow
-from ..counts.ledger import Input
-from ..counts.recipe import Recipe
+from ..counts import Counts, CutFlow, Input, Recipe
 from ..settings import AsDict
-from .options import Inference
+from .tistos import Inference
 
 _PACKAGES = ("coffea-tistos", "numpy", "awkward", "uproot", "hist", "coffea", "zfit", "hepstats")
 _AS_THEY_ARE = ("expressions", "lines", "candidates_per_event", "skipped", "versions")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Record:
-    """`record["flow"]` gives a part as the result's file has it.
-
-    `background` is the description of the method, and `refit` that of single bins' other ones.
-    """
+    """`record["flow"]` gives a part as the result's file has it."""
 
     recipe: Recipe
     inference: Inference
-    background: AsDict
-    refit: Sequence[AsDict]
-    luminosity: Mapping[str, float] | None = None
+    background: AsDict  # the description of the method
+    refit: Sequence[AsDict]  # and of the other ones of single bins
+    flow: CutFlow
+    inputs: list[Input]
     expressions: dict[str, str]
     lines: dict[str, list[str]]
-    flow: CutFlow
     candidates_per_event: float | None
-    inputs: list[Input]
     skipped: dict[str, str]
     versions: dict[str, str]
+    luminosity: Mapping[str, float] | None = None
 
     @classmethod
     def of(
@@ -44,19 +38,10 @@ class Record:
         ledgers = [replace(counts.ledger, inputs={}) for counts in datasets]
         ledger = reduce(lambda a, b: a.merge(b, same_lines=False)[0], ledgers)
         inputs = {key: entry for counts in datasets for key, entry in counts.ledger.inputs.items()}
-        return cls(
-            recipe=datasets[0].recipe,
-            inference=inference,
-            background=background,
-            refit=refit,
-            expressions=ledger.expressions,
-            lines=ledger.lines,
-            flow=ledger.flow,
-            candidates_per_event=ledger.candidates / ledger.events if ledger.events else None,
-            inputs=list(inputs.values()),
-            skipped=ledger.skipped,
-            versions=_versions(),
-        )
+        multiplicity = ledger.candidates / ledger.events if ledger.events else None
+        rest = multiplicity, ledger.skipped, _versions()
+        asked = datasets[0].recipe, inference, background, refit, ledger.flow
+        return cls(*asked, list(inputs.values()), ledger.expressions, ledger.lines, *rest)
 
     def __getitem__(self, key: str) -> Any:
         return self.to_dict()[key]
@@ -74,16 +59,11 @@ class Record:
     @classmethod
     def from_dict(cls, stored: AsDict) -> "Record":
         settings = stored["settings"]
-        return cls(
-            recipe=Recipe.from_identity(settings),
-            inference=Inference.parse({key: settings[key] for key in Inference.model_fields}),
-            background=settings["background"],
-            refit=settings["refit"],
-            luminosity=stored.get("luminosity"),
-            flow=CutFlow.from_dict(stored["flow"]),
-            inputs=[Input(own["path"], own["tree"], own["ranges"]) for own in stored["inputs"]],
-            **{key: stored[key] for key in _AS_THEY_ARE},
-        )
+        inference = Inference.parse({key: settings[key] for key in Inference.model_fields})
+        asked = Recipe.from_identity(settings), inference, settings["background"], settings["refit"]
+        inputs = [Input(own["path"], own["tree"], own["ranges"]) for own in stored["inputs"]]
+        rest = {key: stored[key] for key in (*_AS_THEY_ARE, "luminosity") if key in stored}
+        return cls(*asked, CutFlow.from_dict(stored["flow"]), inputs, **rest)
 
 
 @cache

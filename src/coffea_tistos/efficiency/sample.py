@@ -2,19 +2,15 @@
 
 from dataclasses import dataclass, field
 
-from ..counts.counts import Counts
-from ..counts.flow import Loss
-from ..settings.lines import matches
-from ..settings.trigger import Filter, TisTos
-from ..stats.status import Status
+from ..counts import Counts, Loss
+from ..settings import Filter, TisTos, matches
+from ..stats import Status
 
 # With this many TISTOS candidates, a cell that stays empty is taken for a filter, not for chance.
 MIN_EVIDENCE = 10
 # A filter on a level's decision lets through a few candidates that are neither TIS nor TOS.
 NEITHER_SHARE = 0.02
-_SHARED_TIS = (
-    "They share their TIS decision, so the errors may be too small; one_per_event=True keeps one."
-)
+_SHARED = "They share their TIS decision, so errors may be too small; one_per_event=True keeps one."
 
 
 @dataclass
@@ -35,12 +31,9 @@ def check_sample(counts: Counts, limits: Limits, *, unfiltered: bool) -> None:
     limits.notes += _bookkeeping(counts)
     if not isinstance(trigger := counts.recipe.trigger, TisTos):
         return
-    limits.notes += [
-        f"No file has the line {pattern}, so it counts as not fired."
-        for role, lines in counts.ledger.lines.items()
-        for pattern in trigger.patterns(role)
-        if not any(matches(pattern, line) for line in lines)
-    ]
+    for role, lines in counts.ledger.lines.items():
+        absent = (p for p in trigger.patterns(role) if not any(matches(p, own) for own in lines))
+        limits.notes += [f"No file has the line {p}, so it counts as not fired." for p in absent]
     entries = counts.entries.reshape(len(counts.cells), -1).sum(axis=1)
     tistos = entries @ counts.holds("tis", "tos")
     if tistos == 0:
@@ -78,5 +71,5 @@ def _bookkeeping(counts: Counts) -> list[str]:
         notes += [f"Left out {n:,} candidates with {Loss.UNDEFINED} {name}."] * (n > 0)
     if ledger.candidates > ledger.events:
         notes.append(f"Events have {ledger.candidates / ledger.events:.3f} candidates on average. ")
-        notes[-1] += "One of each was kept." if counts.recipe.one_per_event else _SHARED_TIS
+        notes[-1] += "One of each was kept." if counts.recipe.one_per_event else _SHARED
     return notes

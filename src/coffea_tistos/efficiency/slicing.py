@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import hist
 import numpy as np
 
-from ..errors import unknown
-from ..settings import Axis, to_axis
+from ..settings.axes import Axis, position_of, to_axis
 from ..stats import Array
 
 
@@ -33,12 +32,6 @@ def picks_of(axes: Sequence[Axis], index: object) -> list[Pick]:
             raise IndexError(f"got {len(before + after)} indices for {len(axes)} axes")
         items = before + items[len(before + after) :] + after
     return list(map(_pick, axes, items))
-
-
-def position_of(axes: Sequence[Axis], name: str) -> int:
-    if name not in (names := [axis.name for axis in axes]):
-        raise unknown("axis", name, names)
-    return names.index(name)
 
 
 def _pick(axis: Axis, item: Any) -> Pick:

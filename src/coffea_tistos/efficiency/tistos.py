@@ -5,19 +5,31 @@ with their N_sel as weights. That is sum(N_category) / sum(N_sel). Tag and probe
 efficiency, with the failing probes for TIS only and the passing ones for TISTOS.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import Field, NonNegativeInt
 
 from ..background.yields import Yields
-from ..stats import Array, intervals
-from ..stats.status import Status, raise_to
-from .options import Inference
+from ..settings import Settings
+from ..stats import Array, Status, raise_to
+from ..stats.intervals import CONFIDENCE, Interval, generalised_wilson, poisson, wilson
 from .pooling import TIS, TISTOS, TOS, TRIG, variance_of
 
 TAGS = {"tos": TIS, "pass": TIS, "trig": TIS, "tis": TOS}
 TOLERATED_BIAS = 0.1  # of the error; below it the published formula is left as it is
 RIVAL_BIAS = 0.7  # of the error; from here on a failing assumption sets the status
+
+
+class Inference(Settings):
+    """None of this changes what is filled. `Measurement` explains each."""
+
+    interval: Interval = "generalised-wilson"
+    confidence: float = Field(default=CONFIDENCE, gt=0, lt=1)
+    unfiltered: bool = False
+    min_entries: NonNegativeInt = 0
 
 
 @dataclass(frozen=True)
@@ -49,14 +61,7 @@ def log_selected_gradient(value: Array) -> Array:
 def ratio_in_groups(
     kind: str, yields: Yields, blocks: Array, groups: Array, dead: Array, options: Inference
 ) -> Ratio:
-    """
-    Parameters
-    ----------
-    blocks, groups
-        The block and the group of each bin. A block lies within one group.
-    dead
-        The bins below the trigger's threshold.
-    """
+    """For each bin: its block, which lies in one group; its group; if it is below the threshold."""
     n_blocks, n_groups = blocks.max() + 1, groups.max() + 1
     parent = np.zeros(n_blocks, int)
     parent[blocks] = groups
@@ -136,9 +141,9 @@ def _bounds(p: Array, covariance: Array, n: Array, options: Inference) -> tuple[
     counts = n * p, n * (1 - p)
     spread = moments[:, 0, 0], moments[:, 1, 1], moments[:, 0, 1]
     if options.interval == "wilson":
-        return intervals.wilson(*counts, confidence=options.confidence)
-    low, high = intervals.generalised_wilson(*counts, *spread, confidence=options.confidence)
+        return wilson(*counts, confidence=options.confidence)
+    low, high = generalised_wilson(*counts, *spread, confidence=options.confidence)
     if options.interval == "poisson":
-        bounds = np.clip(intervals.poisson(*counts, *spread, confidence=options.confidence), 0, 1)
+        bounds = np.clip(poisson(*counts, *spread, confidence=options.confidence), 0, 1)
         low, high = np.where(bounds[1] - bounds[0] > 1e-6 / n, bounds, (low, high))
     return low, high

@@ -30,14 +30,9 @@ _AS_IN_NUMPY = (
     "asinh acosh atanh arcsin arccos arctan arctan2 arcsinh arccosh arctanh hypot floor ceil "
     "minimum maximum fmod isnan isinf isfinite"
 )
-FUNCTIONS: dict[str, Any] = {name: getattr(np, name) for name in _AS_IN_NUMPY.split()} | {
-    "min": np.minimum,
-    "max": np.maximum,
-    "pow": np.float_power,
-    "power": np.float_power,
-    "sq": np.square,
-    "finite": np.isfinite,
-}
+FUNCTIONS: dict[str, Any] = {name: getattr(np, name) for name in _AS_IN_NUMPY.split()}
+FUNCTIONS |= {"min": np.minimum, "max": np.maximum, "sq": np.square, "finite": np.isfinite}
+FUNCTIONS |= {"pow": np.float_power, "power": np.float_power}
 _LIBRARIES = ("tmath::", "std::", "np.", "numpy.", "math.")
 _CONDITIONS = ("name", "index", "comparison", "either", "both", "deny")
 

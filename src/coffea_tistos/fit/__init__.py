@@ -13,7 +13,7 @@ def load_zfit() -> None:
     collecting = gc.isenabled()
     gc.disable()  # the import makes millions of objects that all live on
     try:
-        import zfit  # noqa: F401
+        import zfit
     finally:
         if collecting:
             gc.enable()

@@ -92,20 +92,12 @@ def _bin_described(description: str, edges: tuple[float, ...]) -> BinnedModel:
 def _bin_model(model: Model, edges: Array) -> BinnedModel:
     pdfs = build_components(model)
     floating = {id(p): p for pdf in pdfs.values() for p in floating_parameters(pdf)}.values()
-    parameters = {
-        p.label: (
-            float(p.value()),
-            -np.inf if p.lower is None else float(p.lower),
-            np.inf if p.upper is None else float(p.upper),
-        )
-        for p in floating
-    }
+    parameters = {}
+    for p in floating:
+        low, high = -np.inf if p.lower is None else p.lower, np.inf if p.upper is None else p.upper
+        parameters[p.label] = float(p.value()), float(low), float(high)
     if len(parameters) < len(floating):
         raise InputError("two different parameters of the zfit model have the same name or label")
-    return BinnedModel(
-        edges,
-        {name: BinnedShape(pdf, edges) for name, pdf in pdfs.items()},
-        model.signal,
-        parameters,
-        frozenset(p.label for p in width_parameters(pdfs[model.signal])),
-    )
+    shapes = {name: BinnedShape(pdf, edges) for name, pdf in pdfs.items()}
+    widths = frozenset(p.label for p in width_parameters(pdfs[model.signal]))
+    return BinnedModel(edges, shapes, model.signal, parameters, widths)

@@ -4,22 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..stats import Array
-from ..stats.curves import Curves
+from ..stats import Array, Curves
 from ..stats.separation import yield_variance_bound
 from .results import FitResult
 from .stages import Stage
 
+Places = Sequence[tuple[str, tuple[int, ...] | None]]  # the label and the bin of each fit
 MIN_EXPECTED = 10  # candidates in a group of mass bins, for the chi-squared
 
 
 def diagnose(
-    stage: Stage,
-    expected: Array,
-    covariance: Array,
-    units: Array,
-    axis_label: str,
-    places: Sequence[tuple[str, tuple[int, ...] | None]],
+    stage: Stage, expected: Array, covariance: Array, units: Array, axis_label: str, places: Places
 ) -> list[FitResult]:
     from scipy.special import chdtrc
 
@@ -42,32 +37,22 @@ def diagnose(
         weighted = bound * _dispersion(stage.observed, stage.variances)
         ratio = np.sqrt(covariance[:, rows, rows].sum(axis=1) / weighted.sum(axis=1))
     errors = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)[:, layout.n_yields :].clip(0))
-    at_limit = (likelihood.low < likelihood.high) & (
-        (stage.shapes <= likelihood.low + 100 * layout.step)
-        | (stage.shapes >= likelihood.high - 100 * layout.step)
-    )
+    low, high, near = likelihood.low, likelihood.high, 100 * layout.step
+    at_limit = (low < high) & ((stage.shapes <= low + near) | (stage.shapes >= high - near))
     scale = units[:, None]
     observed, noise = stage.observed * scale, stage.variances * scale**2
     expected = expected * scale[:, None].astype(np.float32)
     parameters = np.stack([stage.shapes, errors], axis=-1).tolist()
     common = axis_label, layout.model.edges, layout.cells, layout.components
-    return [
-        FitResult(
-            label,
-            place,
-            bool(minima.converged[i]),
-            "zfit" if minima.by_zfit[i] else "scoring",
-            float(chi2[i]),
-            int(ndf[i]),
-            float(p_value[i]),
-            float(misfit[i]),
-            dict(zip(layout.names, map(tuple, parameters[i]), strict=True)),
-            [layout.names[j] for j in np.flatnonzero(at_limit[i])],
-            float(ratio[i]),
-            Curves(*common, observed[i], noise[i], expected[i], units),
-        )
-        for i, (label, place) in enumerate(places)
-    ]
+    fits = []
+    for i, place in enumerate(places):
+        own = bool(minima.converged[i]), "zfit" if minima.by_zfit[i] else "scoring"
+        head = *place, *own, float(chi2[i]), int(ndf[i]), float(p_value[i]), float(misfit[i])
+        found = dict(zip(layout.names, map(tuple, parameters[i]), strict=True))
+        limited = [layout.names[j] for j in np.flatnonzero(at_limit[i])]
+        curves = Curves(*common, observed[i], noise[i], expected[i], units)
+        fits.append(FitResult(*head, found, limited, float(ratio[i]), curves))
+    return fits
 
 
 def _dispersion(observed: Array, variances: Array) -> Array:
@@ -83,10 +68,9 @@ def _pearson(observed: Array, variances: Array, expected: Array) -> tuple[Array,
     size = np.minimum(expected.clip(0), MIN_EXPECTED)
     group = np.minimum((size.cumsum(axis=-1) - size / 2) // MIN_EXPECTED, size.shape[-1] - 1)
     offsets = np.arange(0, size.size, size.shape[-1]).reshape(*size.shape[:-1], 1)
-    seen, wanted = (
-        np.bincount((group.astype(int) + offsets).ravel(), x.ravel(), size.size).reshape(size.shape)
-        for x in (observed, expected)
-    )
+    index = (group.astype(int) + offsets).ravel()
+    sums = (np.bincount(index, part.ravel(), size.size) for part in (observed, expected))
+    seen, wanted = (part.reshape(size.shape) for part in sums)
     usable = np.maximum(wanted, seen) >= MIN_EXPECTED / 4
     chi2 = np.where(usable, (seen - wanted) ** 2 / np.maximum(wanted, MIN_EXPECTED / 4), 0)
     return chi2.sum(axis=(1, 2)), usable.sum(axis=2), observed.sum(axis=(1, 2))

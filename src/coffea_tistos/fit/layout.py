@@ -20,15 +20,10 @@ _RATIO_LIMITS = (1.0, 0.2, 5.0)
 
 
 class Layout:
-    """
-    Attributes
-    ----------
-    names, origins
-        For each shape parameter: its name here, and its name in the model.
-    owner
-        For each derivative that `shapes` returns, its component.
-    spread
-        For each cell, the matrix from its own yields and derivatives to the fit's vector.
+    """Each shape parameter has one of `names` here, and one of `origins` in the model.
+
+    `owner` is the component of each derivative that `shapes` returns. `spread` is, for each cell,
+    the matrix from its own yields and derivatives to the fit's vector.
     """
 
     def __init__(self, model: "BinnedModel", cells: Sequence[str], fired: Sequence[bool]) -> None:
@@ -74,15 +69,10 @@ class Layout:
         values = vectors[:, self.n_yields :]
         steps = np.where(values + self.step > self.high, -self.step, self.step)
         shares, slopes = [], []
-        for shape, reads, widened in zip(
-            self.model.components.values(), self._reads, self._widened, strict=True
-        ):
-            _, first, same_as = np.unique(
-                np.hstack([reads, widened, np.zeros((len(reads), 1), int)]),
-                axis=0,
-                return_index=True,
-                return_inverse=True,
-            )
+        for i, shape in enumerate(self.model.components.values()):
+            reads, widened = self._reads[i], self._widened[i]
+            keys = np.hstack([reads, widened, np.zeros((len(reads), 1), int)])
+            _, first, same_as = np.unique(keys, axis=0, return_index=True, return_inverse=True)
             reads, widened, n = reads[first], widened[first], reads.shape[1]
             step = steps[:, reads]
             rows = values[:, reads][:, :, None] + np.eye(n + 1, n, -1) * step[:, :, None]

@@ -45,6 +45,9 @@ class Likelihood:
     def limits(self) -> tuple[Array, Array]:
         return self.padded(self.low, -np.inf), self.padded(self.high, np.inf)
 
+    def within(self, shapes: Array) -> Array:
+        return np.clip(shapes, self.low, self.high)
+
     def predict(self, vectors: Array) -> tuple[Array, Array]:
         """The expected counts, and each cell's derivatives of them by its own parameters."""
         shares, slopes = self.layout.shapes(vectors)
@@ -70,11 +73,10 @@ class Likelihood:
         precision = self.padded(self.precision, 0)
         offset = vectors - self.padded(self.centre, 0)
         usable = np.isfinite(value) & np.isfinite(information).all(axis=(1, 2))
-        return Expansion(
-            np.where(usable, value + offset**2 @ precision / 2, np.inf),
-            np.where(usable[:, None], gradient + offset * precision, 0),
-            np.where(usable[:, None, None], information, 0) + np.diag(precision),
-        )
+        value = np.where(usable, value + offset**2 @ precision / 2, np.inf)
+        gradient = np.where(usable[:, None], gradient + offset * precision, 0)
+        information = np.where(usable[:, None, None], information, 0) + np.diag(precision)
+        return Expansion(value, gradient, information)
 
     def _half_deviance(self, expected: Array, variance: Array, observed: Array) -> Array:
         saturated = np.maximum(observed, self.floor)

@@ -1,19 +1,42 @@
 """Minimising many likelihoods at once by Fisher scoring, and one at a time with zfit's Minuit."""
 
+from __future__ import annotations
+
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field, PositiveInt, WithJsonSchema, model_validator
 
+from ..errors import unknown
+from ..files import PathLike
+from ..settings import REQUIRED, AsDict, Many, Model, Pdf, Settings, Takes, default
 from ..stats import Array
 from .likelihood import Expansion, Likelihood, solve
-from .options import FitOptions
 
+_Held = Annotated[Model, WithJsonSchema({"type": ["string", "object"]})]
+AnyModel = Takes[Model | PathLike | AsDict | Pdf, _Held]
 TOLERANCE = 5e-4  # on the distance to the minimum: 0.03 sigma
 MAX_STEPS = 60
 BATCH = 128
+
+
+class FitOptions(Settings):
+    model: AnyModel = Field(default=REQUIRED, kw_only=False)
+    fix: Many[str] = default(())
+    constrain: Many[str] = default(())
+    reference: Mapping[str, tuple[float, float]] | None = None
+    minimiser: Literal["scoring", "zfit"] = "scoring"
+    attempts: PositiveInt = 2
+
+    @model_validator(mode="after")
+    def _has_reference(self) -> Self:
+        for name in (*self.fix, *self.constrain):
+            if self.reference is not None and name not in self.reference:
+                raise unknown("parameter", name, self.reference, "the reference")
+        return self
 
 
 class Minima(NamedTuple):
@@ -30,11 +53,12 @@ def minimise(
     likelihood: Likelihood, start: Array, observed: Array, method: FitOptions | None
 ) -> Minima:
     """Without a `method`, scoring alone is tried."""
-    batches = [
-        _minimise_batch(likelihood, start[i : i + BATCH], observed[i : i + BATCH], method)
-        for i in range(0, len(start), BATCH)
-    ]
-    return Minima(*map(np.concatenate, zip(*batches, strict=True)))
+    each = [_minimise_batch(likelihood, start[b], observed[b], method) for b in batches(start)]
+    return Minima(*map(np.concatenate, zip(*each, strict=True)))
+
+
+def batches(fits: Array) -> list[slice]:
+    return [slice(i, i + BATCH) for i in range(0, len(fits), BATCH)]
 
 
 def _minimise_batch(
@@ -136,12 +160,8 @@ def _minuit(
         return (expand(*map(float, pulls)).gradient[0] * errors)[free]
 
     bounds = ((limit[free] - start[free]) / errors[free] for limit in (low, high))
-    parameters = [
-        zfit.Parameter(
-            f"pull{i}", 0.0, *(b if np.isfinite(b) else None for b in pair), stepsize=1.0
-        )
-        for i, pair in enumerate(zip(*bounds, strict=True))
-    ]
+    ends = [[b if np.isfinite(b) else None for b in pair] for pair in zip(*bounds, strict=True)]
+    parameters = [zfit.Parameter(f"pull{i}", 0.0, *own, stepsize=1.0) for i, own in enumerate(ends)]
     with zfit.run.set_graph_mode(False), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the outcome is in the status
         loss = zfit.loss.SimpleLoss(value, parameters, errordef=0.5, gradient=gradient, jit=False)

@@ -1,32 +1,17 @@
 """What became of a fit."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from .. import plots, tables
 from ..errors import AbsentError
-from ..stats import Array
-from ..stats.curves import Curves
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from ..stats import Array, Curves
 
 
 @dataclass(frozen=True, repr=False)
 class FitResult(tables.Tabular):
-    """
-    Attributes
-    ----------
-    label, bin
-        Where the fit is; `bin` is None for the whole sample.
-    chi2, ndf, p_value
-        Pearson's test on mass bins that are grouped until they expect about ten candidates.
-    misfit
-        The relative deviation of the data from the model that chance does not explain.
-    parameters
-        The value and error of each shape parameter.
-    error_over_bound
-        The signal yield's error over the least that known shapes would allow (Punzi).
+    """The fit of a `bin`, or without one of the whole sample. `parameters` have values and errors.
+
+    `chi2` is Pearson's, on mass bins that are grouped until they expect about ten candidates.
     """
 
     label: str
@@ -36,10 +21,10 @@ class FitResult(tables.Tabular):
     chi2: float
     ndf: int
     p_value: float
-    misfit: float
+    misfit: float  # the relative deviation from the model that chance does not explain
     parameters: dict[str, tuple[float, float]]
     at_limit: list[str]
-    error_over_bound: float
+    error_over_bound: float  # of the signal yield, over the least that known shapes allow (Punzi)
     curves: Curves | None = field(default=None, compare=False)
 
     @property
@@ -65,12 +50,14 @@ class FitResult(tables.Tabular):
         outcome = f"chi2/ndf = {self.chi2:.0f}/{self.ndf}" if self.converged else "FAILED"
         return f"{self.label}:  {outcome}"
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "plots.Figure":
         """Each cell's data, model and pulls."""
         return plots.FitFigure(self._curves(), plots.new_figure).show(self._curves(), self.title)
 
     def table(self) -> tables.Table:
-        return tables.of_fit(self)
+        rows = [[name, f"{v:.6g}", f"{error:.2g}"] for name, (v, error) in self.parameters.items()]
+        title = f"{self.title}, p = {tables.number(self.p_value, '.2g')}"
+        return tables.Table(["parameter", "value", "error"], rows, [title], self.problems)
 
     def _curves(self) -> Curves:
         if self.curves is None:
@@ -82,4 +69,10 @@ class Fits(tables.Tabular, list[FitResult]):
     """A list that prints with a row for each fit."""
 
     def table(self) -> tables.Table:
-        return tables.of_fits(self)
+        names, rows = list(dict.fromkeys(name for fit in self for name in fit.parameters)), []
+        for fit in self:
+            found = {name: "{:.6g} ± {:.2g}".format(*own) for name, own in fit.parameters.items()}
+            quality = f"{fit.chi2:.0f}/{fit.ndf}", tables.number(fit.p_value, ".2g")
+            values = (found.get(name, "") for name in names)
+            rows.append([fit.label, *quality, "; ".join(fit.problems), *values])
+        return tables.Table(["fit", "chi2/ndf", "p", "problems", *names], rows)

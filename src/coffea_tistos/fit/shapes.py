@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 import zfit
 import zfit_physics
+from zfit import Parameter
 
 from ..errors import InputError
 from ..settings.model import Model, Pdf, Shape, Template
@@ -18,7 +19,7 @@ def build_components(model: Model) -> dict[str, Pdf]:
     """A zfit PDF for each component. Floating parameters carry the model's names as labels."""
     space = zfit.Space("mass", limits=model.range)
     parameters = {
-        name: zfit.Parameter(f"p{i}", p.start, p.low, p.high, label=name)
+        name: Parameter(f"p{i}", p.start, p.low, p.high, label=name)
         if p.low < p.high
         else zfit.convert_to_parameter(p.start)
         for i, (name, p) in enumerate(model.parameters().items())
@@ -32,7 +33,7 @@ def build_components(model: Model) -> dict[str, Pdf]:
     return components
 
 
-def build(shape: Shape, parameters: Mapping[str, zfit.Parameter], obs: zfit.Space) -> Pdf:
+def build(shape: Shape, parameters: Mapping[str, Parameter], obs: zfit.Space) -> Pdf:
     p = [parameters[name] for name in shape.parameters]
     match shape.function, len(p):
         case "Gaussian", _:
@@ -70,9 +71,7 @@ def build(shape: Shape, parameters: Mapping[str, zfit.Parameter], obs: zfit.Spac
     return zfit.pdf.Uniform(*(float(np.ravel(limit)[0]) for limit in obs.v1.limits), obs=obs)
 
 
-def _derived(
-    function: Callable[[tf.Tensor], tf.Tensor], parameter: zfit.Parameter
-) -> zfit.Parameter:
+def _derived(function: Callable[[tf.Tensor], tf.Tensor], parameter: Parameter) -> Parameter:
     name = f"{parameter.name}_derived"
     return zfit.ComposedParameter(name, lambda of: function(of), params={"of": parameter})
 
@@ -80,9 +79,7 @@ def _derived(
 class _TemplatePdf(zfit.pdf.BasePDF):
     """A histogram, as it is, or shifted and smeared with a Gaussian."""
 
-    def __init__(
-        self, template: Template, parameters: list[zfit.Parameter], obs: zfit.Space
-    ) -> None:
+    def __init__(self, template: Template, parameters: list[Parameter], obs: zfit.Space) -> None:
         super().__init__(obs=obs, params=dict(zip(("shift", "sigma"), parameters, strict=False)))
         self.edges = np.array(template.edges)
         heights = np.clip(template.values, 0, None) / np.diff(self.edges)
@@ -98,11 +95,11 @@ class _TemplatePdf(zfit.pdf.BasePDF):
         return tf.maximum(tf.linalg.matvec(passed, self.steps), 0)
 
 
-def floating_parameters(pdf: Pdf) -> list[zfit.Parameter]:
+def floating_parameters(pdf: Pdf) -> list[Parameter]:
     return list(pdf.get_params(floating=True, is_yield=False))
 
 
-def width_parameters(pdf: Pdf) -> Iterator[zfit.Parameter]:
+def width_parameters(pdf: Pdf) -> Iterator[Parameter]:
     """The floating parameters that set the resolution of a peak."""
     for part in getattr(pdf, "pdfs", ()):
         yield from width_parameters(part)

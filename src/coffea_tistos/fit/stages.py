@@ -9,14 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..counts.cells import Cell
+from ..counts import Cell
 from ..errors import InputError, unknown
 from ..stats import Array
 from . import load_zfit
 from .layout import WIDTH_RATIO, Layout
 from .likelihood import Likelihood, solve
-from .minimise import BATCH, Minima, minimise
-from .options import FitOptions
+from .minimise import FitOptions, Minima, batches, minimise
 
 TIE_CANDIDATES = 10
 RATIO_TIE_CANDIDATES = 50
@@ -41,8 +40,7 @@ class Stage:
         """The expected counts of each component, and the sandwich covariance of each fit."""
         likelihood, layout = self.likelihood, self.likelihood.layout
         curves, covariances = [], []
-        for i in range(0, len(self.observed), BATCH):
-            batch = slice(i, i + BATCH)
+        for batch in batches(self.observed):
             vectors, inverse = self.minima.vectors[batch], self.minima.inverse[batch]
             expected, jacobian = map(np.nan_to_num, likelihood.predict(vectors))
             weights = self.variances[batch] / np.maximum(expected, likelihood.floor) ** 2
@@ -91,9 +89,8 @@ class Fitter:
         # Candidates say little about a tail, so a parameter that is positive by its limits is
         # also held to within half its value.
         one_signed = (layout.low > 0) | (layout.high < 0)
-        scale = np.minimum(
-            (layout.high - layout.low) / 4, np.where(one_signed, abs(centre) / 2, np.inf)
-        )
+        span = layout.high - layout.low
+        scale = np.minimum(span / 4, np.where(one_signed, abs(centre) / 2, np.inf))
         return TIE_CANDIDATES * layout.unit_information(centre) + scale**-2.0
 
     def _fit_merged(self, observed: Array) -> Array:
@@ -101,7 +98,7 @@ class Fitter:
         layout = self.merged
         weak = 0.01 * layout.unit_information(layout.start) + (layout.high - layout.low) ** -2.0
         likelihood = self._likelihood(layout, layout.start, weak)
-        starts = np.clip(likelihood.centre, likelihood.low, likelihood.high)[None]
+        starts = likelihood.within(likelihood.centre)[None]
         minima = minimise(likelihood, likelihood.start(starts, observed), observed, None)
         signal = layout.yields(minima.vectors)[0, 0, layout.components.index(layout.model.signal)]
         if minima.converged[0] and signal > 0 and minima.value[0] < 0.75 * observed.size:
@@ -109,7 +106,7 @@ class Fitter:
         span = np.nan_to_num(layout.high - layout.low, posinf=0)
         draws = np.random.default_rng(0).random((RESTARTS, len(span)))
         starts = np.where(span > 0, np.nan_to_num(layout.low) + draws * span, starts)
-        starts = np.clip(starts, likelihood.low, likelihood.high)
+        starts = likelihood.within(starts)
         copies = np.repeat(observed, RESTARTS, axis=0)
         others = minimise(likelihood, likelihood.start(starts, copies), copies, None)
         # The user's start says which component is which, so only a clear gain overrules it.
@@ -124,7 +121,7 @@ class Fitter:
         found = dict(zip(self.merged.names, merged, strict=True)) | {WIDTH_RATIO: 1.0}
         centre = np.array([found[name] for name in self.layout.origins])
         likelihood = self._likelihood(self.layout, centre, self.ties(centre))
-        start = likelihood.start(np.clip(centre, likelihood.low, likelihood.high)[None], observed)
+        start = likelihood.start(likelihood.within(centre)[None], observed)
         minima = minimise(likelihood, start, observed, self.method)
         return Stage(likelihood, observed, variances, minima)
 
@@ -144,10 +141,7 @@ class Fitter:
         return Likelihood(layout, centre, precision, *limits)
 
     def fit_parts(self, likelihood: Likelihood, observed: Array, variances: Array) -> Stage:
-        starts = [
-            likelihood.start(likelihood.centre[None], observed[i : i + BATCH])
-            for i in range(0, len(observed), BATCH)
-        ]
+        starts = [likelihood.start(likelihood.centre[None], observed[b]) for b in batches(observed)]
         minima = minimise(likelihood, np.concatenate(starts), observed, self.method)
         return Stage(likelihood, observed, variances, minima)
 
@@ -159,15 +153,12 @@ class Fitter:
         """
         first = self.fit_parts(self.tied_to(whole), observed, variances)
         likelihood, good = first.likelihood, first.minima.converged
-        movable = ~np.isin(
-            np.array(self.layout.origins, str), [*self.method.fix, *self.method.constrain]
-        )
+        held = *self.method.fix, *self.method.constrain
+        movable = ~np.isin(np.array(self.layout.origins, str), held)
         pull = likelihood.precision * (first.shapes[good] - likelihood.centre).sum(axis=0)
         shift = solve(self.stiffness(first), pull[:, None], movable)[:, 0]
         reach = 2 * np.maximum(likelihood.precision, 1e-300) ** -0.5
-        centre = np.clip(
-            likelihood.centre + shift.clip(-reach, reach), likelihood.low, likelihood.high
-        )
+        centre = likelihood.within(likelihood.centre + shift.clip(-reach, reach))
         start = first.minima.vectors + self.response(first) @ (centre - likelihood.centre)
         likelihood = replace(likelihood, centre=centre)
         second = minimise(likelihood, np.clip(start, *likelihood.limits), observed, self.method)

@@ -1,18 +1,19 @@
 """Reading a surveyed file, with its friends, a range of entries at a time."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
 import awkward as ak
 
-from ..counts.branches import Branches, Column
-from ..counts.selector import Selector
+from ..counts import Branches, Column, Columns, Selector
 from ..errors import unknown
-from ..settings.dataset import Range
-from .survey import File
+from ..settings import Dataset, Events, Files, Range
+from .filesets import as_datasets
+from .survey import File, survey
 from .trees import Keep, Tree, open_tree
+from .wide_trees import fast_zlib
 
 
 class Wanted:
@@ -83,13 +84,9 @@ class Chunk:
         """Of NanoAOD, the NanoEvents that a `Runner` would give. Other chunks stay as they are."""
         if not self._tree.is_nanoaod:
             return self
-        return self._tree.nano_events(
-            entry_start=self._start,
-            entry_stop=self._stop,
-            schemaclass=_quiet_schema(),
-            metadata=dict(self.metadata),
-            access_log=self.read_by_coffea,
-        )
+        entries = {"entry_start": self._start, "entry_stop": self._stop}
+        kept = {"metadata": dict(self.metadata), "access_log": self.read_by_coffea}
+        return self._tree.nano_events(schemaclass=_quiet_schema(), **entries, **kept)
 
 
 @cache
@@ -121,3 +118,25 @@ def open_chunks(
                 for access in chunk.read_by_coffea[-1:]:
                     chunk[access.branch]
             raise
+
+
+def scan(source: Dataset | Events, selector: Selector) -> Generator[Columns]:
+    """The candidates of a `Dataset`, in order, or of events that are in memory."""
+    if not isinstance(source, Dataset):
+        yield selector.view(Branches(source))
+        return
+    wanted = Wanted.by([selector])
+    files = [file for file in survey(source, wanted).files if file.steps]
+    check_branches(selector, files)
+    for file in files:
+        with fast_zlib(), open_chunks(file, file.steps, wanted, source.metadata) as chunks:
+            yield from (selector.view(Branches(chunk)) for chunk in chunks)
+
+
+def is_in_memory(given: object) -> bool:
+    return hasattr(given, "ndim") or (isinstance(given, Mapping) and "files" not in given)
+
+
+def as_source(given: Files | Events, tree: str | None = None) -> Dataset | Events:
+    """A `Dataset` for whatever names files; events in memory stay as they are."""
+    return given if is_in_memory(given) else as_datasets({"": given}, tree=tree)[""]

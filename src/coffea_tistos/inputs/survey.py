@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..counts.ledger import join_ranges
 from ..errors import InputError, UnreadableFileError
-from ..settings.dataset import Dataset, Range, Source
+from ..settings import Dataset, Range, Source
 from .filesets import is_remote, sources_of
 from .trees import Keep, open_tree
 
@@ -90,11 +90,8 @@ def _look(source: Source, keep: Keep) -> File | UnreadableFileError:
             size = min(max(STEP_VALUES // max(len(wanted), 1), MIN_STEP), MAX_STEP)
             boundaries = tree.boundaries(wanted or tree.names[:1])
             asked = [(0, tree.entries)] if source.steps is None else source.steps
-            steps = tuple(
-                step
-                for start, stop in join_ranges(asked, source.path)
-                for step in _steps(boundaries, start, min(stop, tree.entries), size)
-            )
+            ranges = ((a, min(b, tree.entries)) for a, b in join_ranges(asked, source.path))
+            steps = tuple(step for a, b in ranges for step in _steps(boundaries, a, b, size))
             status = None if is_remote(source.path) else Path(source.path).stat()
             stamp = (status.st_size, status.st_mtime_ns) if status else ()
             found = source._replace(tree=tree.name)
@@ -141,23 +138,15 @@ def _befriend(files: list[File], friends: list[File]) -> list[File]:
     starts, offsets = ([0, *accumulate(f.entries for f in chain)] for chain in (files, friends))
     if starts[-1] != offsets[-1]:
         own, other = (c[0].path + " and the rest" * (len(c) > 1) for c in (files, friends))
-        raise InputError(
-            f"{own} has {starts[-1]:,} entries, but its friend {other} has {offsets[-1]:,}"
-        )
+        ours, theirs = starts[-1], offsets[-1]
+        raise InputError(f"{own} has {ours:,} entries, but its friend {other} has {theirs:,}")
     joined = []
     for file, start in zip(files, starts, strict=False):
-        beside = [
-            (friend, offset - start)
-            for friend, offset in zip(friends, offsets, strict=False)
-            if max(offset, start) < min(offset + friend.entries, start + file.entries)
-        ]
+        placed = ((friend, at - start) for friend, at in zip(friends, offsets, strict=False))
+        beside = [(f, at) for f, at in placed if max(at, 0) < min(at + f.entries, file.entries)]
         in_all = set.intersection(*(set(friend.names) for friend, _ in beside)) if beside else ()
-        joined.append(
-            replace(
-                file,
-                names=_shared(*dict.fromkeys([*file.names, *sorted(in_all)])),
-                friends=tuple(Piece(f.source, offset, f.entries) for f, offset in beside),
-                stamp=(*file.stamp, *(number for friend, _ in beside for number in friend.stamp)),
-            )
-        )
+        names = _shared(*dict.fromkeys([*file.names, *sorted(in_all)]))
+        pieces = tuple(Piece(friend.source, offset, friend.entries) for friend, offset in beside)
+        stamp = *file.stamp, *(number for friend, _ in beside for number in friend.stamp)
+        joined.append(replace(file, names=names, friends=pieces, stamp=stamp))
     return joined

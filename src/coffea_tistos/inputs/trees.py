@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import awkward as ak
 import uproot
 
-from ..counts.branches import Column
+from ..counts import Column
 from ..errors import InputError, UnreadableFileError, unknown
 from ..settings import Source
 from .filesets import is_remote
@@ -23,22 +23,6 @@ NANOAOD_IDS = ("run", "luminosityBlock", "event")
 BOOKKEEPING = (
     "Runs", "LuminosityBlocks", "MetaData", "ParameterSets", "GetIntegratedLuminosity/LumiTuple"
 )  # fmt: skip
-
-
-class Tree(Protocol):
-    name: str
-    identity: str
-    entries: int
-    names: list[str]
-    is_nanoaod: bool
-
-    def boundaries(self, names: Collection[str]) -> list[int]:
-        """Entries at which reading can start without unpacking anything twice."""
-
-    def read(self, name: str, start: int, stop: int) -> Column: ...
-
-    def nano_events(self, **options: object) -> Column:
-        """Virtual NanoEvents, with the options of coffea's factory."""
 
 
 @contextmanager
@@ -89,7 +73,7 @@ def trees_in(file: Any) -> list[str]:
 
 
 @contextmanager
-def open_tree(source: Source, keep: Keep = None) -> Iterator[Tree]:
+def open_tree(source: Source, keep: Keep = None) -> Iterator["Tree"]:
     """Open a file. Only the branches that `keep` accepts can be read, but `names` has all."""
     path = source.path
     if not is_root(path):
@@ -135,6 +119,7 @@ class _RootTree:
         self.is_nanoaod = self.name == "Events" and set(NANOAOD_IDS) <= set(self.names)
 
     def boundaries(self, names: Collection[str]) -> list[int]:
+        """Entries at which reading can start without unpacking anything twice."""
         if not self.is_ttree:
             return [cluster.num_first_entry for cluster in self.data.cluster_summaries]
         with blame(self.path):
@@ -195,3 +180,6 @@ class _ArrowTree:
         from coffea.nanoevents import NanoEventsFactory
 
         return NanoEventsFactory.from_parquet(self.parquet, **options).events()
+
+
+Tree = _RootTree | _ArrowTree

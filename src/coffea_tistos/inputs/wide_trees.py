@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import uproot
+from uproot.deserialization import read_object_any
 
 _HEADER = struct.Struct(">II")
 _BYTE_COUNT, _CLASS_TAG, _NEW_CLASS, _REFERENCED = 0x40000000, 0x80000000, 0xFFFFFFFF, 0x10
@@ -88,9 +89,7 @@ class Model_TObjArray(uproot.models.TObjArray.Model_TObjArray):  # uproot reads 
             return
 
         def read(at: Any) -> Any:
-            return uproot.deserialization.read_object_any(
-                chunk, at, context, file, self._file, tree
-            )
+            return read_object_any(chunk, at, context, file, self._file, tree)
 
         def read_later(start: int) -> Any:
             at = cursor.copy()
@@ -114,9 +113,7 @@ class Model_TObjArray(uproot.models.TObjArray.Model_TObjArray):  # uproot reads 
             elif tag == _NEW_CLASS:  # ROOT names a class once, and uproot's writer every time
                 is_plain, at = data[at : at + len(_TBRANCH)] == _TBRANCH, at + len(_TBRANCH)
             else:
-                is_plain = (
-                    tag & ~_CLASS_TAG in references and references[tag & ~_CLASS_TAG] is plain
-                )
+                is_plain = (key := tag & ~_CLASS_TAG) in references and references[key] is plain
             if is_plain and not keep(name := _branch_name(data, at)):
                 start = cursor.displacement()
                 cursor.skip((length & ~_BYTE_COUNT) + 4)

@@ -6,41 +6,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..counts.binning import flat_bin
-from ..counts.flow import CutFlow, Loss, Step
-from ..counts.selector import Selector
+from ..counts import CutFlow, Loss, Selector, Step, flat_bin
 from ..efficiency.estimate import Estimate
 from ..errors import InputError
 from ..files import PathLike
-from ..inputs.scanning import as_source, scan
-from ..output.friends import write_friend
-from ..settings import Events, Files
-from ..settings.base import Several
-from ..settings.quantity import QuantityLike, to_quantities
+from ..inputs.chunks import as_source, scan
+from ..output.root import write_friend
+from ..settings import Files, Several
+from ..settings.quantity import Events, QuantityLike, to_quantities
 from ..stats import Array
 from ..tables import interval
 
 
 @dataclass(frozen=True, repr=False)
 class AppliedMap:
-    """
-    Attributes
-    ----------
-    average
-        The mean over the candidates that have an efficiency. Its interval is the map's: those in
-        one bin share that bin's error in full.
-    spectrum
-        Their sum of weights in each bin.
-    candidates
-        How many were "averaged", and how many were left out for which reason.
-    efficiencies
-        For each entry, NaN where there is none. None if they went to a friend tree.
-    """
+    """The `average` has the map's interval: the candidates of one bin share its error in full."""
 
     average: Estimate
-    spectrum: Array
-    candidates: dict[str, int]
-    efficiencies: Array | None
+    spectrum: Array  # their sum of weights in each bin
+    candidates: dict[str, int]  # how many were "averaged", or were left out for which reason
+    efficiencies: Array | None  # for each entry, unless they went to a friend tree
 
     def __repr__(self) -> str:
         tally = "; ".join(f"{n:,} {what}" for what, n in self.candidates.items() if n)
@@ -62,17 +47,9 @@ def apply_map(
 
     >>> apply_map(result.tos, "simulation.root", cuts="isSignal").average
 
-    Parameters
-    ----------
-    variables
-        The map's variables in this sample; by default the names of its axes.
-    cuts, weights
-        They act on the average. Every entry gets its efficiency regardless.
-    clamp
-        Give candidates outside the map the nearest bin, and not NaN.
-    friend
-        A ROOT file to write, whose tree "friend" has efficiency, efficiency_low, efficiency_high
-        and efficiency_bin.
+    `variables` replace the names of the map's axes. `cuts` and `weights` act only on the average.
+    Outside the map the efficiency is NaN, or with `clamp` the nearest bin's. `friend` is a ROOT
+    file to write, with efficiency, efficiency_low, efficiency_high and efficiency_bin.
     """
     reads = to_quantities(variables) or tuple(axis.name for axis in efficiency.axes)
     if not reads or len(reads) != len(efficiency.axes):
@@ -91,9 +68,8 @@ def apply_map(
             selected.require(Step(Loss.OUTSIDE), bins >= 0)
             selected.require(Step(Loss.UNDEFINED), np.isfinite(found["efficiency"]))
             tally.update(_tally(selected.flow))
-            spectrum[:] += np.bincount(
-                bins[selected.kept], selected.weights[selected.kept], len(spectrum)
-            )
+            kept = selected.kept
+            spectrum[:] += np.bincount(bins[kept], selected.weights[kept], len(spectrum))
             yield found | {"efficiency_bin": bins.astype(np.int32)}
         if not spectrum.sum() > 0:
             raise InputError(f"no candidate has an efficiency: {dict(+tally)}")

@@ -1,13 +1,14 @@
 """A result in words and in one table."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Protocol
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
 from ..background.yields import SWeights
-from ..counts.flow import Loss
+from ..counts import Loss
 from ..efficiency.estimate import Efficiency
 from ..efficiency.grouping import Signal
 from ..efficiency.record import Record
@@ -17,21 +18,22 @@ from ..stats.status import MEANINGS
 from ..tables import TITLES, Table, bin_labels, interval
 
 
-class Findings(Protocol):
-    """What is written of a `Result`."""
+@dataclass(repr=False, eq=False)
+class Findings:
+    """The data of a `Result`, which is all that tables, files and reports need."""
 
     axes: tuple[Axis, ...]
     components: dict[str, dict[str, Efficiency]]
     counts: dict[str, Signal]
-    fits: Fits
     notes: list[str]
     record: Record
-    sweights: SWeights | None
+    fits: Fits = field(default_factory=Fits)
+    datasets: dict[str, Self] = field(default_factory=dict)
+    sweights: SWeights | None = None
 
     @property
-    def efficiencies(self) -> Mapping[str, Efficiency]: ...
-    @property
-    def datasets(self) -> Mapping[str, "Findings"]: ...
+    def efficiencies(self) -> dict[str, Efficiency]:
+        return next(iter(self.components.values()))
 
 
 def table(result: Findings) -> Table:
@@ -50,11 +52,8 @@ def table(result: Findings) -> Table:
 def _heading(record: Record) -> list[str]:
     lines = [f"{TITLES[role]}: {text}" for role, text in record.expressions.items()]
     if (flow := record.flow).read:
-        lost = (
-            f"{n:,} fail {step.subject}" if step.loss == Loss.CUT else f"{n:,} {step}"
-            for step, n in flow.lost.items()
-            if n
-        )
+        steps = {s: f"fail {s.subject}" if s.loss == Loss.CUT else s for s in flow.lost}
+        lost = (f"{n:,} {steps[step]}" for step, n in flow.lost.items() if n)
         lines.append("; ".join([f"{flow.left:,} of {flow.read:,} candidates counted", *lost]))
     intervals = f"{100 * record.inference.confidence:g}% {record.inference.interval} intervals"
     return [*lines, f"Method: {record.background['method']}; {intervals}"]

@@ -1,6 +1,6 @@
 """The stored format of a result: JSON, alone or inside a ROOT file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,15 +12,14 @@ from ..efficiency.record import Record
 from ..errors import InputError
 from ..files import PathLike, check_writable, read_json, write_json
 from ..fit.results import FitResult, Fits
-from ..settings import AsDict
-from ..settings.axes import Axis, describe_axis, to_axis
+from ..settings import AsDict, Axis, describe_axis, to_axis
 from .printing import Findings
 from .root import read_root, write_root
 
 FORMAT, KIND = 1, "a result"
 _ARRAYS = (*PER_BIN, "coupling")
 _TOTALS = ("total", "measurable_total", "ratio_of_sums")
-Loaded = TypeVar("Loaded")
+Loaded = TypeVar("Loaded", bound=Findings)
 
 
 def check_destination(path: PathLike, axes: Sequence[Axis]) -> None:
@@ -36,16 +35,13 @@ def save(path: PathLike, result: Findings) -> None:
     (write_json if Path(path).suffix == ".json" else write_root)(path, to_dict(result))
 
 
-def load(path: PathLike, make: Callable[..., Loaded]) -> Loaded:
+def load(path: PathLike, make: type[Loaded]) -> Loaded:
     read = read_root if Path(path).suffix == ".root" else read_json
     return _from_dict(read(path, KIND, FORMAT), make)
 
 
 def to_dict(result: Findings) -> dict[str, Any]:
-    components = {
-        name: {kind: _stored_efficiency(part) for kind, part in parts.items()}
-        for name, parts in result.components.items()
-    }
+    components = {n: {k: _stored(own[k]) for k in own} for n, own in result.components.items()}
     signal = next(iter(components))
     return {
         "format": FORMAT,
@@ -63,7 +59,7 @@ def to_dict(result: Findings) -> dict[str, Any]:
     }
 
 
-def _stored_efficiency(efficiency: Efficiency) -> dict[str, object]:
+def _stored(efficiency: Efficiency) -> dict[str, object]:
     def stored(part: Estimate) -> dict[str, object]:
         return {name: getattr(part, name) for name in _ARRAYS} | part.details
 
@@ -75,7 +71,7 @@ def _stored_efficiency(efficiency: Efficiency) -> dict[str, object]:
     } | ({"planes": planes} if planes else {})
 
 
-def _from_dict(stored: AsDict, make: Callable[..., Loaded]) -> Loaded:
+def _from_dict(stored: AsDict, make: type[Loaded]) -> Loaded:
     axes, record = tuple(map(to_axis, stored["axes"])), Record.from_dict(stored["record"])
     components = {stored["signal"]: stored["efficiencies"]} | stored["other_components"]
     table, confidence = stored["sweights"], record.inference.confidence

@@ -1,16 +1,8 @@
-from .binned import (
-    draw_bins,
-    draw_closure,
-    draw_comparison,
-    drawn_edges,
-    label_axis,
-    overlay,
-    ratio_panels,
-)
-from .figures import file_figure, literal, new_figure, style
+from .binned import Axes, draw_bins, draw_closure, draw_comparison, drawn_edges, label_axis, overlay
+from .figures import Figure, file_figure, literal, new_figure, ratio_panels, style
 from .fits import FitFigure
 
 __all__ = [
-    "FitFigure", "draw_bins", "draw_closure", "draw_comparison", "drawn_edges", "file_figure",
-    "label_axis", "literal", "new_figure", "overlay", "ratio_panels", "style",
+    "Axes", "Figure", "FitFigure", "draw_bins", "draw_closure", "draw_comparison", "drawn_edges",
+    "file_figure", "label_axis", "literal", "new_figure", "overlay", "ratio_panels", "style",
 ]  # fmt: skip

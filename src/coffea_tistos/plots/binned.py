@@ -11,10 +11,9 @@ from matplotlib.figure import Figure
 
 from ..errors import InputError
 from ..settings import Axis
-from ..stats import Array
-from ..stats.status import Status
+from ..stats import Array, Status
 from ..tables import Binned
-from .figures import literal, new_figure
+from .figures import literal, new_figure, ratio_panels
 
 MAX_ANNOTATED = 80
 Sums = tuple[Axis, Array, Array]  # of weights and of their squares
@@ -28,9 +27,7 @@ def draw_bins(ax: Axes | None, binned: Binned, **options: Any) -> Axes:
         _draw_map(ax, binned, flagged, **options)
         return ax
     x = draw_points(ax, binned.axes[0], binned.value, binned.low, binned.high, **options)
-    ax.plot(
-        x[flagged], binned.value[flagged], "o", color="crimson", markersize=11, fillstyle="none"
-    )
+    ax.plot(x[flagged], binned.value[flagged], "o", color="crimson", ms=11, fillstyle="none")
     ax.set_ylabel(literal(binned.label))
     return ax
 
@@ -63,22 +60,14 @@ def label_axis(side: matplotlib.axis.Axis, axis: Axis) -> None:
 
 
 def draw_points(
-    ax: Axes,
-    axis: Axis,
-    value: Array,
-    low: Array,
-    high: Array,
-    *,
-    label: str | None = None,
-    shift: float = 0.0,
-    **options: Any,
+    ax: Axes, axis: Axis, value: Array, low: Array, high: Array, shift: float = 0.0, **options: Any
 ) -> Array:
     """Returns their positions. `shift` moves them by that part of a bin, to keep curves apart."""
     edges = drawn_edges(axis)
     x = edges[:-1] + np.diff(edges) * (0.5 + shift)
     errors = np.nan_to_num([value - low, high - value]).clip(0)
     options = {"marker": "o", "ls": "none", "markersize": 4, "elinewidth": 1.1, **options}
-    options["label"] = label and literal(label)
+    options["label"] = literal(options.get("label") or "")
     ax.errorbar(x, value, errors, [x - edges[:-1], edges[1:] - x], **options)
     ax.set_xlim(edges[0], edges[-1])
     ax.margins(y=0.06)
@@ -110,13 +99,6 @@ def _draw_map(ax: Axes, binned: Binned, flagged: Array, **options: Any) -> None:
         colour = "white" if mesh.norm(value[i, j]) < 0.55 else "black"
         size = min(10, 75 / len(axes[0]), 90 / len(axes[1]))
         ax.text(i + 0.5, j + 0.5, text, ha="center", va="center", color=colour, size=size)
-
-
-def ratio_panels(figure: Figure) -> tuple[Axes, Axes]:
-    """Axes, with a low panel for a ratio beneath them."""
-    top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1.2])
-    bottom.axhline(1, color="0.6", lw=1)
-    return top, bottom
 
 
 def draw_closure(

@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib.style
 import mplhep
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..errors import unknown
@@ -62,3 +63,10 @@ def file_figure(layout: Any = "constrained", **options: Any) -> Figure:
 def literal(text: str) -> str:
     """Keep matplotlib from reading a user's text as a formula, or as a label to hide."""
     return text.replace("$", r"\$").replace("_", "\u200b_", text.startswith("_"))
+
+
+def ratio_panels(figure: Figure) -> tuple[Axes, Axes]:
+    """Axes, with a low panel for a ratio beneath them."""
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1.2])
+    bottom.axhline(1, color="0.6", lw=1)
+    return top, bottom

@@ -6,8 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..stats import Array
-from ..stats.curves import Curves
+from ..stats import Array, Curves
 from .figures import file_figure, literal
 
 
@@ -25,10 +24,7 @@ class FitFigure:
         self.lines = []
         ticks = MaxNLocator(4, steps=[1, 2, 5], prune="both").tick_values(*curves.edges[[0, -1]])
         for cell, (top, bottom) in zip(curves.cells, self.panels, strict=True):
-            parts = [
-                top.plot([], "--", color=f"C{i + 1}", lw=1.2)[0]
-                for i in range(len(curves.components))
-            ]
+            parts = [top.plot([], f"C{i + 1}--", lw=1.2)[0] for i in range(len(curves.components))]
             (bars,) = top.plot([], color="black", lw=0.6)
             (points,) = top.plot([], "o", color="black", markersize=1.8)
             (total,) = top.plot([], color="C0", lw=1.4)

@@ -7,9 +7,7 @@ from typing import Protocol, TypeVar
 from coffea.nanoevents import NanoAODSchema
 from coffea.processor import ProcessorABC
 
-from ..counts.counts import Counts
-from ..counts.recipe import Recipe
-from ..counts.selector import Selector
+from ..counts import Counts, Recipe, Selector
 from ..inputs.chunks import Wanted
 from ..inputs.trees import NANOAOD_IDS, uproot_options
 from .filler import Filler

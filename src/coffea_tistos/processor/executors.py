@@ -1,6 +1,5 @@
 """Running tasks on any of coffea's executors, as `Threads` runs them here."""
 
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
@@ -59,8 +58,8 @@ class Workers:
 
     def map(self, function: Callable[[Task], T], tasks: Sequence[Task]) -> Iterator[T]:
         # TaskVine keeps its workers after a call of this name.
-        found = self._sum(partial(_numbered, function), tasks, "Preprocessing")
-        return (result for _, result in sorted(found, key=operator.itemgetter(0)))
+        found = self._sum(lambda i, task: [(i, function(task))], tasks, "Preprocessing")
+        return (result for _, result in sorted(found, key=lambda pair: pair[0]))
 
     def sums(
         self, function: Callable[[Task], T], tasks: Sequence[Task], *, early: bool
@@ -70,7 +69,7 @@ class Workers:
         largest = max(LARGE_ROUND, len(tasks) // ROUNDS)
         while tasks:
             now, tasks, size = tasks[:size], tasks[size:], min(GROWTH * size, largest)
-            yield len(now), self._sum(partial(_plain, function), now, "Processing")
+            yield len(now), self._sum(lambda _, task: function(task), now, "Processing")
 
     def _sum(self, function: Callable[[int, Task], T], tasks: Sequence[Task], title: str) -> T:
         # An item of one entry is never split, which could cut a file that must be dropped whole.
@@ -79,14 +78,12 @@ class Workers:
         work: Callable[..., _Done] = partial(_run, packed)
         executor = self.executor.copy(desc=title)
         if isinstance(executor, DaskExecutor):  # one copy for each worker, and not for each task
-            executor, work = executor.copy(heavy_input=packed), _run_with_heavy_input
+            executor, work = executor.copy(heavy_input=packed), lambda pair: _run(pair[1], pair[0])
         done, error = executor(items, work, None)
         if error := error or (done and done.error):
             raise error
-        if not done or done.tasks != len(tasks):
-            raise OSError(
-                f"the executor finished {done.tasks if done else 0} of {len(tasks)} tasks"
-            )
+        if (finished := done.tasks if done else 0) != len(tasks):
+            raise OSError(f"the executor finished {finished} of {len(tasks)} tasks")
         return done.total
 
 
@@ -112,15 +109,3 @@ def _run(packed: bytes, item: WorkItem) -> _Done:
         return _Done(1, _unpacked(packed)(item.entrystart, item.usermeta["task"]))
     except InputError as error:
         return _Done(error=InputError(str(error)))  # without its cause, which may not pickle
-
-
-def _run_with_heavy_input(item_and_packed: tuple[WorkItem, bytes]) -> _Done:
-    return _run(item_and_packed[1], item_and_packed[0])
-
-
-def _numbered(function: Callable[[Task], T], number: int, task: Task) -> list[tuple[int, T]]:
-    return [(number, function(task))]
-
-
-def _plain(function: Callable[[Task], T], number: int, task: Task) -> T:
-    return function(task)

@@ -4,19 +4,15 @@
 job, so the command line's threads do without.
 """
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable
 from functools import partial
 from typing import Any
 
-from ..counts.branches import Branches, Column
-from ..counts.columns import Columns
-from ..counts.counts import Counts
-from ..counts.filling import empty_counts, fill, place
-from ..counts.recipe import Recipe
+from ..counts import Branches, Column, Columns, Counts, Recipes, empty_counts, fill, place
 from ..inputs.wide_trees import fast_zlib
 from ..settings import Events
-from ..settings.trigger import Flags
 from . import lazy
+from .lazy import Resolved, Variations
 
 NOMINAL = "nominal"
 Filled = dict[tuple[str, str], Counts]  # by the recipe's name and the variation of the weights
@@ -25,16 +21,16 @@ Filled = dict[tuple[str, str], Counts]  # by the recipe's name and the variation
 class Filler:
     """Fills recipes by name. They share their work on branches, cuts and axes."""
 
-    def __init__(self, recipes: Mapping[str, Recipe]) -> None:
+    def __init__(self, recipes: Recipes) -> None:
         self.recipes = dict(recipes)
-        self._flags: dict[tuple[str, ...], dict[str, Flags]] = {}
+        self._flags: dict[tuple[str, ...], Resolved] = {}
 
-    def _resolved(self, names: Collection[str]) -> dict[str, Flags]:
+    def _resolved(self, names: Collection[str]) -> Resolved:
         if (key := tuple(names)) not in self._flags:
             self._flags[key] = {n: own.trigger.resolve(names) for n, own in self.recipes.items()}
         return self._flags[key]
 
-    def fill(self, events: Events, weights: Mapping[str, Column], selection: Column) -> Filled:
+    def fill(self, events: Events, weights: Variations, selection: Column) -> Filled:
         """For a dask-awkward array, each of the counts is a `dask.delayed`."""
         if hasattr(selection, "require"):  # coffea's PackedSelection
             selection = selection.all(*selection.names)
@@ -48,9 +44,8 @@ class Filler:
     def process(self, events: Events) -> dict[str, Any]:
         """``{dataset: {name: counts}}``, but apply_to_fileset adds the dataset's name itself."""
         if (is_lazy := hasattr(events, "npartitions")) or len(events):
-            counts = {
-                name: own for (name, _), own in self.fill(events, {NOMINAL: None}, None).items()
-            }
+            filled = self.fill(events, {NOMINAL: None}, None)
+            counts = {name: filled[name, NOMINAL] for name in self.recipes}
         else:
             counts = {name: empty_counts(recipe) for name, recipe in self.recipes.items()}
         if is_lazy:
@@ -68,11 +63,7 @@ class Filler:
 
 @fast_zlib()
 def _fill_chunk(
-    recipes: Mapping[str, Recipe],
-    flags: Mapping[str, Flags],
-    branches: Branches,
-    weights: Mapping[str, Column],
-    selection: Column,
+    recipes: Recipes, flags: Resolved, branches: Branches, weights: Variations, selection: Column
 ) -> Filled:
     views: dict[Hashable, Columns] = {}
     filled = {}

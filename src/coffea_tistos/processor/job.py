@@ -5,19 +5,16 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from operator import add
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from ..counts.counts import Counts, load_counts, save_counts
-from ..counts.filling import empty_counts
-from ..counts.ledger import absent_line
-from ..counts.recipe import Recipe
+from ..counts import Counts, Recipes, absent_line, empty_counts, join, load_counts, save_counts
 from ..errors import InputError, UnreadableFileError, prefixed
 from ..files import check_writable
 from ..inputs.chunks import Wanted, check_branches, open_chunks
 from ..inputs.survey import File, Survey, survey
-from ..settings.dataset import Dataset, Range
-from ..settings.trigger import TisTos
+from ..settings import Dataset, Range, TisTos
 from .execution import Execution
 from .filler import Filler
 
@@ -40,15 +37,14 @@ class Partial:
     skipped: dict[str, str] = field(default_factory=dict)
 
     def __add__(self, other: "Partial") -> "Partial":
-        both = {name: own + other.counts[name] for name, own in self.counts.items() if other.counts}
-        return Partial(both or self.counts or other.counts, self.skipped | other.skipped)
+        return Partial(join(self.counts, other.counts, add), self.skipped | other.skipped)
 
 
 @dataclass
 class Job:
     """A pass whose files, branches, lines and expressions have been checked."""
 
-    recipes: Mapping[str, Recipe]
+    recipes: Recipes
     execution: Execution
     tasks: list[Task]
     survey: Survey
@@ -56,9 +52,7 @@ class Job:
     metadata: Mapping[str, object]
 
     @classmethod
-    def plan(
-        cls, recipes: Mapping[str, Recipe], dataset: Dataset, execution: Execution, *, whole: bool
-    ) -> "Job":
+    def plan(cls, recipes: Recipes, dataset: Dataset, execution: Execution, *, whole: bool) -> Self:
         """Unless these files are the `whole` sample, a line that may be absent can be so in all."""
         wanted, skip = Wanted.by(recipes.values()), execution.skip_bad_files
         found = survey(dataset, wanted, skip_bad_files=skip, mapper=execution.workers.map)
@@ -103,14 +97,11 @@ class Job:
     def run(self) -> dict[str, Counts]:
         execution, checkpoint = self.execution, self.execution.checkpoint
         if checkpoint and self.wanted is None:
-            raise InputError(
-                "a checkpoint cannot tell whether a Python function has changed; use expressions"
-            )
+            raise InputError("a checkpoint cannot tell whether a function changed; use expressions")
         done, total = self._resume()
         setting = Filler(self.recipes), self.wanted, self.metadata, execution.skip_bad_files
-        sums = execution.workers.sums(
-            partial(_run_task, *setting), self.tasks[done:], early=bool(checkpoint)
-        )
+        work = partial(_run_task, *setting)
+        sums = execution.workers.sums(work, self.tasks[done:], early=bool(checkpoint))
         sizes, saved = [_entries(task.steps) for task in self.tasks], time.monotonic()
         with execution.progress_bar(sum(sizes)) as advance:
             advance(sum(sizes[:done]))
@@ -118,9 +109,8 @@ class Job:
                 advance(sum(sizes[done : done + n_tasks]))
                 done, total = done + n_tasks, total + part
                 if checkpoint and time.monotonic() - saved >= execution.checkpoint_seconds:
-                    save_counts(
-                        checkpoint, total.counts, key=self.key, done=done, skipped=total.skipped
-                    )
+                    notes = {"key": self.key, "done": done, "skipped": total.skipped}
+                    save_counts(checkpoint, total.counts, **notes)
                     saved = time.monotonic()
         if not self.tasks:
             total = Partial({name: empty_counts(own) for name, own in self.recipes.items()})
@@ -142,18 +132,13 @@ class Job:
 
 
 def plan_jobs(
-    recipes: Mapping[str, Recipe],
-    datasets: Mapping[str, Dataset],
-    execution: Execution,
-    *,
-    whole: bool = True,
+    recipes: Recipes, datasets: Mapping[str, Dataset], execution: Execution, *, whole: bool = True
 ) -> dict[str, Job]:
     """Check every dataset before reading any. Each has its own checkpoint."""
     jobs, whole, checkpoint = {}, whole and len(datasets) == 1, execution.checkpoint
     for i, (name, dataset) in enumerate(datasets.items()):
         own = replace(execution, checkpoint=f"{checkpoint}.{i}" if checkpoint and i else checkpoint)
-        named = dataset.replace(metadata={"dataset": name, **dataset.metadata})
-        jobs[name] = Job.plan(recipes, named, own, whole=whole)
+        jobs[name] = Job.plan(recipes, dataset.named(name), own, whole=whole)
     return jobs
 
 

@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 
 import awkward as ak
 
-from ..counts.branches import Branches, Column
-from ..counts.recipe import Recipe
-from ..counts.selector import STRUCTURE
-from ..settings.quantity import Function
-from ..settings.trigger import Flags
+from ..counts import STRUCTURE, Branches, Column, Recipes
+from ..settings import Flags, Function
 
 FAN_IN = 8
 _EVERYTHING, _SELECTION, _WEIGHT = "all events", "the selection", "the weight "
-Work = Callable[[Branches, Mapping[str, Column], Column], object]
+Resolved = Mapping[str, Flags]
+Variations = Mapping[str, Column]
+Work = Callable[[Branches, Variations, Column], object]
 
 
 class Needed(NamedTuple):
@@ -23,7 +22,7 @@ class Needed(NamedTuple):
     eager: list[Function]  # those that dask-awkward cannot follow, and that cost every branch
 
 
-def needed(recipes: Mapping[str, Recipe], flags: Mapping[str, Flags], branches: Branches) -> Needed:
+def needed(recipes: Recipes, flags: Resolved, branches: Branches) -> Needed:
     events, names = branches.events, set[str]()
     for name, recipe in recipes.items():
         lines = *flags[name].conditions.values(), *flags[name].filters.values()
@@ -45,7 +44,7 @@ def needed(recipes: Mapping[str, Recipe], flags: Mapping[str, Flags], branches: 
     return found
 
 
-def summed(work: Work, found: Needed, weights: Mapping[str, Column], selection: Column) -> Any:
+def summed(work: Work, found: Needed, weights: Variations, selection: Column) -> Any:
     """A `dask.delayed` of the sum of the work on each partition."""
     from coffea.processor import accumulate
     from dask.delayed import delayed

@@ -1,12 +1,11 @@
 """The parts of a report that show efficiencies, fits and bookkeeping."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .. import plots
-from ..counts.flow import Loss
+from ..counts import Loss
 from ..efficiency.estimate import Estimate
 from ..files import PathLike
 from ..fit.results import FitResult
@@ -15,9 +14,6 @@ from ..output.printing import Findings
 from ..stats import Array
 from ..tables import TITLES, Table, every_bin, number
 from .page import Page, write_page
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MAX_FIT_PLOTS = 500
 
@@ -44,42 +40,34 @@ def show_efficiencies(page: Page, result: Findings, name: str) -> None:
         page.paragraph(line)
     page.table(titled("Totals and projections", name), table)
     for axis in result.axes:
-        with page.figure(titled(f"Efficiency against {axis.name}", name)) as figure:
+        with page.axes(titled(f"Efficiency against {axis.name}", name)) as ax:
             curves = {TITLES[kind]: own.project(axis.name) for kind, own in efficiencies.items()}
-            plots.overlay(figure.subplots(), curves, quantity="Efficiency")
+            plots.overlay(ax, curves, quantity="Efficiency")
     for efficiency in efficiencies.values():
         show_map(page, efficiency, titled(efficiency.label, name))
     if len(result.axes) > 1:
         with page.folded("Every bin"):
             for efficiency in efficiencies.values():
                 show_numbers(page, titled(efficiency.label, name), efficiency, {})
-    by_dataset = {
-        n: own.efficiencies[next(iter(efficiencies))] for n, own in result.datasets.items()
-    }
+    first = next(iter(efficiencies))
+    by_dataset = {dataset: own.efficiencies[first] for dataset, own in result.datasets.items()}
     for axis in result.axes if by_dataset else ():
-        with page.figure(titled(f"Datasets against {axis.name}", name)) as figure:
-            plots.overlay(
-                figure.subplots(), {n: e.project(axis.name) for n, e in by_dataset.items()}
-            )
+        with page.axes(titled(f"Datasets against {axis.name}", name)) as ax:
+            plots.overlay(ax, {n: own.project(axis.name) for n, own in by_dataset.items()})
 
 
 def show_map(page: Page, estimate: Estimate, caption: str) -> None:
     if len(estimate.axes) == 2 and np.isfinite(estimate.value).any():
-        with page.figure(caption) as figure:
-            estimate.plot(figure.subplots())
+        with page.axes(caption) as ax:
+            estimate.plot(ax)
 
 
 def show_numbers(page: Page, caption: str, estimate: Estimate, shifts: Mapping[str, Array]) -> None:
-    rows = (
-        [
-            *labels,
-            *(number(part[index], ".5f") for part in (estimate.value, estimate.low, estimate.high)),
-            str(estimate.status[index]),
-            *(number(shift[index], "+.5f") for shift in shifts.values()),
-        ]
-        for index, labels in every_bin(estimate.axes)
-    )
-    names = [axis.name for axis in estimate.axes]
+    names, rows = [axis.name for axis in estimate.axes], []
+    for i, labels in every_bin(estimate.axes):
+        values = (number(part[i], ".5f") for part in (estimate.value, estimate.low, estimate.high))
+        moved = (number(shift[i], "+.5f") for shift in shifts.values())
+        rows.append([*labels, *values, str(estimate.status[i]), *moved])
     page.table(caption, Table([*names, "value", "low", "high", "status", *shifts], rows))
 
 
@@ -97,7 +85,7 @@ def show_fits(page: Page, result: Findings, name: str) -> None:
         page.figures(titled("Fits", name), _fit_figures(fits[:MAX_FIT_PLOTS]))
 
 
-def _fit_figures(fits: list[FitResult]) -> Iterator[tuple[str, "Figure"]]:
+def _fit_figures(fits: list[FitResult]) -> Iterator[tuple[str, "plots.Figure"]]:
     canvases: dict[str, plots.FitFigure] = {}
     for fit, curves in ((fit, fit.curves) for fit in fits if fit.curves):
         key = repr((curves.cells, curves.components, curves.edges[[0, -1]]))

@@ -9,14 +9,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import plots
 from ..files import PathLike, atomic, plain, write_text
 from ..tables import Table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MAX_ROWS = 2000  # on the page; the files have all
 
@@ -65,19 +62,22 @@ class Page:
         self._add("end")
 
     @contextmanager
-    def figure(self, caption: str, **options: Any) -> Iterator["Figure"]:
+    def figure(self, caption: str, **options: Any) -> Iterator["plots.Figure"]:
         figure = plots.file_figure(**options)
         yield figure
         self.figures(caption, [(caption, figure)])
 
-    def figures(self, name: str, figures: Iterable[tuple[str, "Figure"]]) -> None:
+    @contextmanager
+    def axes(self, caption: str) -> Iterator["plots.Axes"]:
+        with self.figure(caption) as figure:
+            yield figure.subplots()
+
+    def figures(self, name: str, figures: Iterable[tuple[str, "plots.Figure"]]) -> None:
         """Show each with its caption, and save them as the pages of one PDF."""
         from matplotlib.backends.backend_pdf import PdfPages
 
-        with (
-            atomic(self._file("figures", name).with_suffix(".pdf")) as scratch,
-            PdfPages(scratch) as pdf,
-        ):
+        path = self._file("figures", name).with_suffix(".pdf")
+        with atomic(path) as scratch, PdfPages(scratch) as pdf:
             for caption, figure in figures:
                 png = io.BytesIO()
                 figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
@@ -98,15 +98,14 @@ class Page:
 def write_page(
     path: PathLike, title: str, style: str, folder: Path | None = None
 ) -> Iterator[Page]:
-    """Figures and tables also go to `folder`, by default "<name>-files" beside the page."""
+    """plots.Figures and tables also go to `folder`, by default "<name>-files" beside the page."""
     import jinja2
 
     page = Page(folder or Path(path).with_name(f"{Path(path).stem}-files"))
     with plots.style(style):
         yield page
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True
-    )
+    loader = jinja2.PackageLoader(__package__, "")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     attention = list(dict.fromkeys(page.attention))
     template = environment.get_template("template.html")
     write_text(path, template.render(title=title, attention=attention, blocks=page.blocks))

@@ -10,18 +10,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..errors import InputError, unknown
-from ..processor.threads import Threads
-from ..stats import Array
-from ..stats.hashing import hash_rows
+from ..processor.execution import Threads
+from ..stats import Array, hash_rows
 from . import metrics
-from .classifier import FoldModels, FoldRule, as_inputs
-from .samples import Rows
-from .transforms import Transform, apply_transforms, fit_transforms
+from .classifier import FoldModels, FoldRule, Transform, apply_transforms, as_inputs, fit_transforms
+from .samples import CLASSES, Rows
 
 NegativeWeights = Literal["ignore", "absolute"]
 STOPPING_SHARE = 10  # one event in this many of the training folds decides when to stop
 MIN_TO_STOP = 5
-CLASSES = {"signal": True, "background": False}
 
 
 @dataclass(frozen=True)
@@ -69,47 +66,24 @@ def check_inputs(table: Rows, variables: Sequence[str]) -> None:
 
 @dataclass(frozen=True, repr=False)
 class Trained:
-    """
-    Attributes
-    ----------
-    scores
-        Out of fold, in the order of `Labelled`.
-    seen_scores
-        Those that the first model gives to the candidates that it was trained on; else NaN.
-    overtraining
-        For each class, the p-value that no model scores its own and unseen candidates differently.
-    importance
-        Each input's share of the total gain. After a linear transform it is not defined.
-    """
-
     models: FoldModels
-    scores: Array
-    seen_scores: Array
+    scores: Array  # out of fold, in the order of `Labelled`
+    seen_scores: Array  # the first model's for the candidates that it was trained on; else NaN
     performance: metrics.Performance
-    overtraining: dict[str, float]
-    importance: dict[str, float]
+    overtraining: dict[str, float]  # by class, the p-value that seen and unseen ones score alike
+    importance: dict[str, float]  # each input's share of the gain; NaN after a linear transform
 
     def summary(self) -> dict[str, Any]:
-        return self.performance.summary() | {
-            "variables": list(self.models.variables),
-            "overtraining_p_values": self.overtraining,
-            "importance": self.importance,
-        }
+        own = {"overtraining_p_values": self.overtraining, "importance": self.importance}
+        return self.performance.summary() | {"variables": list(self.models.variables)} | own
 
 
 def default_parameters(candidates: int) -> dict[str, Any]:
     """Small samples gain from many small steps. Large ones reach the same in few large ones."""
     rate = float(np.clip(candidates / 600_000, 0.04, 0.25))
-    return {
-        "objective": "binary:logistic",
-        "base_score": 0.5,
-        "learning_rate": rate,
-        "trees": round(25 / rate),
-        "max_depth": 6,
-        "min_child_weight": 2,
-        "subsample": 0.8 if rate < 0.2 else 1.0,
-        "max_bin": 128,
-    }
+    pace = {"learning_rate": rate, "trees": round(25 / rate), "subsample": 0.8 if rate < 0.2 else 1}
+    trees = {"max_depth": 6, "min_child_weight": 2, "max_bin": 128}
+    return {"objective": "binary:logistic", "base_score": 0.5} | pace | trees
 
 
 class _Fold(NamedTuple):
@@ -119,16 +93,15 @@ class _Fold(NamedTuple):
     seen: Array
 
 
-def train(
-    data: Labelled,
-    variables: Sequence[str],
-    cut: str,
-    *,
-    transforms: Sequence[Transform],
-    negative_weights: NegativeWeights,
-    parameters: Mapping[str, Any],
-    threads: int | None,
-) -> Trained:
+class Boosting(NamedTuple):
+    transforms: Sequence[Transform]
+    negative_weights: NegativeWeights
+    parameters: Mapping[str, Any]
+    threads: int | None
+
+
+def train(data: Labelled, cut: str, how: Boosting, variables: Sequence[str]) -> Trained:
+    transforms, negative_weights, parameters, threads = how
     inputs, weights = data.inputs(variables), data.table.weights
     positive = np.abs(weights) if negative_weights == "absolute" else weights.clip(0)
     # Folds run side by side. XGBoost's own threads wait for each other by spinning, which takes
@@ -137,16 +110,15 @@ def train(
     executor = Threads(n_folds if n_folds <= 3 * cores and cores > 1 else cores)
     settings = {**default_parameters(len(inputs)), **parameters, "nthread": cores // n_folds or 1}
     _check_parameters(settings)
-    work = partial(_train_fold, data, inputs, positive, transforms, settings)
+    work = partial(_train_fold, data, inputs, positive, how._replace(parameters=settings))
     folds = list(executor.map(work, range(n_folds)))
 
     def overtraining(label: bool) -> float:
         p_values = []
         for i, fold in enumerate(folds):
             parts = (part & (data.is_signal == label) for part in (fold.seen, data.folds == i))
-            p_values.append(
-                metrics.kolmogorov_smirnov(*((fold.scores[r], positive[r]) for r in parts))
-            )
+            seen, unseen = ((fold.scores[rows], positive[rows]) for rows in parts)
+            p_values.append(metrics.kolmogorov_smirnov(seen, unseen))
         return min(1.0, n_folds * min(p_values))
 
     gains = [fold.booster.get_score(importance_type="total_gain") for fold in folds]
@@ -155,34 +127,26 @@ def train(
     shares = np.full(len(gain), np.nan) if mixed else gain / gain.sum()
     scores = np.array([fold.scores for fold in folds])[data.folds, np.arange(len(inputs))]
     boosters = [json.loads(fold.booster.save_raw("json")) for fold in folds]
-    return Trained(
-        FoldModels(cut, list(variables), data.rule, [fold.transforms for fold in folds], boosters),
-        scores,
-        np.where(folds[0].seen, folds[0].scores, np.nan),
-        metrics.Performance.of(scores, data.is_signal, weights, data.folds),
-        {name: overtraining(label) for name, label in CLASSES.items()},
-        dict(zip(variables, shares.tolist(), strict=True)),
-    )
+    models = FoldModels(cut, list(variables), data.rule, [f.transforms for f in folds], boosters)
+    seen = np.where(folds[0].seen, folds[0].scores, np.nan)
+    judged = metrics.Performance.of(scores, data.is_signal, weights, data.folds)
+    p_values = {name: overtraining(label) for name, label in CLASSES.items()}
+    importance = dict(zip(variables, shares.tolist(), strict=True))
+    return Trained(models, scores, seen, judged, p_values, importance)
 
 
-def _train_fold(
-    data: Labelled,
-    inputs: Array,
-    weights: Array,
-    transforms: Sequence[Transform],
-    settings: Mapping[str, Any],
-    fold: int,
-) -> _Fold:
+def _train_fold(data: Labelled, inputs: Array, weights: Array, how: Boosting, fold: int) -> _Fold:
     import xgboost
 
+    parameters = dict(how.parameters)
+    trees = parameters.pop("trees")
     usable = (data.folds != fold) & (weights > 0)
     stops = usable & data.decides_stop
     if np.bincount((2 * stops + data.is_signal)[usable], minlength=4).min() < MIN_TO_STOP:
         stops = np.zeros_like(stops)
     seen, balanced = usable & ~stops, _balanced(weights * usable, data.is_signal)
-    fitted = fit_transforms(transforms, inputs[usable], balanced[usable])
+    fitted = fit_transforms(how.transforms, inputs[usable], balanced[usable])
     inputs = apply_transforms(fitted, inputs)
-    parameters = {name: value for name, value in settings.items() if name != "trees"}
 
     def matrix(rows: Array, like: Any = None) -> Any:
         shared = {name: parameters[name] for name in ("max_bin", "nthread")}
@@ -194,7 +158,7 @@ def _train_fold(
     if stops.any():
         stopping["evals"] = [(matrix(stops, training), "stop")]
         stopping["early_stopping_rounds"] = max(round(1.5 / parameters["learning_rate"]), 5)
-    booster = xgboost.train(parameters, training, settings["trees"], verbose_eval=False, **stopping)
+    booster = xgboost.train(parameters, training, trees, verbose_eval=False, **stopping)
     if stops.any():
         booster = booster[: booster.best_iteration + 1]
     return _Fold(fitted, booster, booster.inplace_predict(inputs), seen)

@@ -1,4 +1,4 @@
-"""`Classifier`: trained BDTs with their transforms and fold rule, usable as a column."""
+"""`Classifier`: trained BDTs with their fold rule and their inputs' transforms, as a column."""
 
 import hashlib
 import json
@@ -6,24 +6,76 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import PlainValidator
 
-from ..counts.columns import Columns
-from ..counts.selector import Selector
+from ..counts import Columns, Selector
 from ..errors import InputError
 from ..files import PathLike, read_json, write_text
-from ..inputs.scanning import as_source, scan
-from ..output.friends import write_friend
-from ..settings import Events, Files, Takes
-from ..settings.base import anchored
-from ..stats import Array
-from ..stats.hashing import hash_rows
-from .transforms import apply_transforms
+from ..inputs.chunks import as_source, scan
+from ..output.root import write_friend
+from ..settings import Events, Files
+from ..settings.base import Takes, anchored
+from ..stats import Array, hash_rows
 
+Transform = Literal["decorrelate", "pca", "gaussian"]
+Fitted = dict[str, Any]
+KNOTS = 256
 FORMAT = 1
+
+
+def fit_transforms(kinds: Sequence[Transform], inputs: Array, weights: Array) -> list[Fitted]:
+    """Each is fitted to the output of the one before."""
+    fitted = []
+    for kind in kinds:
+        step = _gaussian(inputs, weights) if kind == "gaussian" else _linear(kind, inputs, weights)
+        fitted.append({"kind": kind, **step})
+        inputs = apply_transforms(fitted[-1:], inputs)
+    return fitted
+
+
+def apply_transforms(fitted: Sequence[Fitted], inputs: Array) -> Array:
+    for step in fitted:
+        if step["kind"] == "gaussian":
+            columns = zip(inputs.T, step["knots"], step["scores"], strict=True)
+            inputs = np.column_stack([np.interp(*column) for column in columns])
+        else:
+            # A missing input counts as its mean, or it would take all the others with it.
+            inputs = np.nan_to_num(inputs - np.array(step["mean"])) @ np.array(step["matrix"])
+    return inputs
+
+
+def weighted_moments(inputs: Array, weights: Array) -> tuple[Array, Array]:
+    """The mean and the covariance, where a missing value counts as the mean."""
+    mean = weights @ np.nan_to_num(inputs) / np.maximum(weights @ np.isfinite(inputs), 1e-300)
+    centred = np.nan_to_num(inputs - mean)
+    return mean, (centred.T * weights) @ centred / weights.sum()
+
+
+def _linear(kind: Transform, inputs: Array, weights: Array) -> Fitted:
+    """Principal components of the standardised inputs; to decorrelate, whitened and turned back."""
+    mean, covariance = weighted_moments(inputs, weights)
+    scale = np.sqrt(np.diag(covariance)).clip(1e-30)
+    variances, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
+    matrix = vectors[:, ::-1]
+    if kind == "decorrelate":
+        matrix = vectors / np.sqrt(variances.clip(1e-9)) @ vectors.T
+    return {"mean": mean.tolist(), "matrix": (matrix / scale[:, None]).tolist()}
+
+
+def _gaussian(inputs: Array, weights: Array) -> Fitted:
+    from scipy.special import ndtri
+
+    levels = (np.arange(KNOTS) + 0.5) / KNOTS
+    knots, scores = [], []
+    for column in inputs.T:
+        quantiles = np.nanquantile(column, levels, weights=weights, method="inverted_cdf")
+        distinct, which = np.unique(np.nan_to_num(quantiles), return_inverse=True)
+        knots.append(distinct.tolist())
+        scores.append(ndtri(np.bincount(which, levels) / np.bincount(which)).tolist())
+    return {"knots": knots, "scores": scores}
 
 
 def as_inputs(columns: Sequence[Array]) -> Array:

@@ -1,47 +1,152 @@
-"""`Control`: data against simulation on a control sample."""
+"""`Control`: data against simulation on a control sample, and rescaling an input to data."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
+from .. import plots
 from ..background import Count, Method
-from ..counts.binning import flat_bin
+from ..counts import flat_bin
 from ..errors import InputError
 from ..expressions.syntax import names_in
 from ..measurement import Measurement, read_counts
-from ..settings.axes import Axes, Axis, AxisLike, CheckedAxis, even_edges, to_axis
+from ..settings import Definitions, PassFail, Quantities
+from ..settings.axes import Axes, Axis, AxisLike, CheckedAxis, even_edges, is_category, to_axis
 from ..settings.base import REQUIRED, Many, Settings, Takes, default, replacing
-from ..settings.quantity import Definitions, Quantities
-from ..settings.trigger import PassFail
 from ..stats import Array
 from .classifier import Classifiers
-from .comparison import Agreement, Comparison, Distribution, fit_rescaling
 from .samples import Rows, SampleLike, Samples, TrainingSample, load
 
+KNOTS = 150
 BINS = 30
 
 
+class Distribution(NamedTuple):
+    """Sums of weights and their variances in the bins of an axis."""
+
+    axis: Axis
+    value: Array
+    variance: Array
+
+    @classmethod
+    def of(cls, axis: Axis, table: Rows) -> Distribution:
+        bins = flat_bin([axis], [table.values[axis.name]]) + 1
+        return cls(axis, *(np.bincount(bins, table.weights**n, len(axis) + 1)[1:] for n in (1, 2)))
+
+    def normalised_to(self, other: Distribution) -> Distribution:
+        known = np.isfinite(other.value)
+        if not min(self.value[known].sum(), other.value[known].sum()) > 0:
+            raise InputError(f"data or simulation has no signal in the range of {self.axis.name}")
+        scale = other.value[known].sum() / self.value[known].sum()
+        return Distribution(self.axis, self.value * scale, self.variance * scale**2)
+
+
+@dataclass(frozen=True)
+class Rescaling:
+    """Simulation agrees best with data after x -> scale * x + shift."""
+
+    variable: str
+    scale: float
+    shift: float
+    scale_error: float
+    shift_error: float
+
+    @property
+    def expression(self) -> str:
+        """Apply it with ``define={variable: expression}``; a BDT then sees the new input too."""
+        return f"{self.scale!r} * {self.variable} + {self.shift!r}"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Background-subtracted data, and simulation normalised to it before and after rescaling."""
+
+    data: Distribution
+    simulation: Distribution
+    before_rescaling: Distribution | None = None
+
+    @property
+    def chi2(self) -> tuple[float, int]:
+        variance = self.data.variance + self.simulation.variance
+        terms = (self.data.value - self.simulation.value)[variance > 0] ** 2
+        return float((terms / variance[variance > 0]).sum()), max(len(terms) - 1, 0)
+
+    def plot(self, figure: plots.Figure | None = None) -> plots.Figure:
+        """With a ratio panel."""
+        title = "chi2/ndf = {:.0f}/{}".format(*self.chi2)
+        simulated = filter(None, [self.simulation, self.before_rescaling])
+        return plots.draw_comparison(figure, title, self.data, *simulated)
+
+
+@dataclass(frozen=True)
+class Agreement:
+    comparisons: dict[str, Comparison] = field(default_factory=dict)
+    rescalings: dict[str, Rescaling] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def fit_rescaling(data: Distribution, simulation: Rows, with_shift: bool) -> Rescaling:
+    """The binned Poisson likelihood, maximised by iterated least squares.
+
+    In that form the variances of the subtracted background and of the simulation simply add.
+    """
+    from scipy.optimize import least_squares
+    from scipy.special import ndtr
+
+    axis, known = data.axis, np.isfinite(data.value)
+    values = simulation.values[axis.name].astype(float)
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    values, cumulative = values[order], simulation.weights[order].cumsum()
+    # Between knots the distribution is taken as even, which makes the likelihood smooth.
+    # They crowd towards the tails, where the density changes fastest.
+    knots = np.unique(np.rint(ndtr(np.linspace(-5, 5, KNOTS)) * (len(values) - 1)).astype(int))
+    if is_category(axis) or len(np.unique(values[knots])) < 10:
+        raise InputError(f"{axis.name} has too few distinct values to be rescaled")
+    centre, width = np.median(values), np.ptp(np.quantile(values, [0.16, 0.84])) or np.ptp(values)
+
+    def line(pulls: Array) -> tuple[float, float]:
+        """In these units the two parameters are of one size, and nearly independent."""
+        if not with_shift:
+            return 1 + pulls[0] * width / (abs(centre) + width), 0.0
+        return 1 + pulls[0], width * pulls[1] - pulls[0] * centre
+
+    def expected(pulls: Array) -> Array:
+        scale, shift = line(pulls)
+        shares = np.diff(np.interp((axis.edges - shift) / scale, values[knots], cumulative[knots]))
+        return shares[known] * data.value[known].sum() / max(shares[known].sum(), 1e-300)
+
+    own = Distribution.of(axis, simulation).normalised_to(data)
+    observed, variance = data.value[known], data.variance[known]
+    unit = np.min(variance[observed > 0] / observed[observed > 0])
+    background = (variance - unit * observed).clip(0)
+    per_candidate = unit + own.variance.sum() / own.value.sum()
+    pulls = np.zeros(1 + with_shift)
+    for _ in range(4):
+        errors = np.sqrt(per_candidate * expected(pulls).clip(unit) + background)
+        found = least_squares(lambda p, e=errors: (expected(p) - observed) / e, pulls)
+        pulls = found.x
+    # Over a finite step, so that the simulation's noise does not pass for a slope.
+    steps = 0.03 * np.eye(len(pulls))
+    slopes = np.array([(expected(pulls + h) - expected(pulls - h)) / 0.06 / errors for h in steps])
+    to_line = np.array([np.subtract(line(h), line(0 * h)) / 0.03 for h in steps]).T
+    covariance = to_line @ np.linalg.pinv(slopes @ slopes.T) @ to_line.T
+    if not found.success:
+        raise InputError(f"the fit for the rescaling of {axis.name} did not converge")
+    return Rescaling(axis.name, *map(float, (*line(pulls), *np.sqrt(np.diag(covariance)))))
+
+
 class Control(Settings):
-    """A control sample in data and in simulation.
+    """A control sample in data and in simulation; samples are as in `Training`.
 
     >>> Control(data="data.root", simulation="simulation.root", variables="B_ETA").compare()
 
-    Parameters
-    ----------
-    data, simulation
-        Samples as in `Training`.
-    variables, axes
-        What to compare: expressions, whose bins are chosen for you, and axes.
-    background
-        How to remove it from the data. Simulation is taken as signal within the same mass range.
-    pileup
-        An axis in which simulation is reweighted to the data first.
-    rescale
-        Branches whose linear rescaling is fitted, and applied to the simulation.
-    fit_shift
-        False fits only the scale.
+    It compares `axes`, and `variables` in bins that it chooses. `background` is removed from the
+    data. Simulation is first reweighted to them in the axis `pileup`. For the branches in `rescale`
+    a scale is fitted and applied to the simulation, and with `fit_shift` also a shift.
     """
 
     data: Takes[SampleLike, TrainingSample] = REQUIRED
@@ -86,16 +191,12 @@ class Control(Settings):
             cuts.append(f"{needs.span[0]!r} <= ({needs.variable}) < {needs.span[1]!r}")
         samples = [sample.replace(cuts=(*sample.cuts, *cuts)) for sample in self.simulation]
         define = {**self.classifiers, **self.define, **rescaled}
-        return load(samples, "simulation", names, define=define)
+        return load(samples, "simulation", define, names, ())
 
     def _data(self, axes: Mapping[str, Axis]) -> tuple[dict[str, Distribution], list[str]]:
-        everything = Measurement(
-            trigger=PassFail("true"),
-            background=self.background,
-            cuts=(*self.data.cuts, *self.cuts),
-            weights=self.data.weights,
-            define=self.classifiers | self.define,
-        )
+        cuts, define = (*self.data.cuts, *self.cuts), self.classifiers | self.define
+        everything = Measurement(trigger=PassFail("true"), background=self.background)
+        everything = everything.replace(cuts=cuts, weights=self.data.weights, define=define)
         measurements = {name: everything.replace(axes=axis) for name, axis in axes.items()}
         if self.data.events is None:
             counts = read_counts(measurements, {"data": self.data})["data"]

@@ -3,20 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from ..efficiency.estimate import Efficiency, Estimate
 from ..settings import Axis
 from ..tables import Table, Tabular, number
-from . import variables as choosing, working_points
-from .boosting import CLASSES, Labelled, NegativeWeights, Trained
+from . import metrics, variables as choosing
+from .boosting import Labelled, NegativeWeights, Trained
 from .classifier import Classifier
-from .comparison import Agreement
-from .metrics import Performance
-from .samples import Rows
+from .control import Agreement
+from .samples import CLASSES, Rows
 
+Scan = Literal["remove", "add"]
 FORMAT = 1
 SUSPICIOUS = 1e-3  # a p-value
 
@@ -42,7 +42,7 @@ class CategoryOutcome:
     main: Trained
     sets: dict[str, Trained]
     pruned: list[str]
-    scans: dict[str, dict[str, float]]
+    scans: dict[Scan, dict[str, float]]
 
     @cached_property
     def classes(self) -> dict[str, Rows]:
@@ -53,10 +53,10 @@ class CategoryOutcome:
         return choosing.separations(*self.classes.values(), variables=self.main.models.variables)
 
     @cached_property
-    def selections(self) -> dict[str, working_points.Selection]:
+    def selections(self) -> dict[str, metrics.Selection]:
         scores = {role: self.main.scores[self.data.is_signal == x] for role, x in CLASSES.items()}
         targets, references = self.asked.working_points, self.asked.references
-        return working_points.selections_of(self.classes, scores, targets, references)
+        return metrics.selections_of(self.classes, scores, targets, references)
 
     @cached_property
     def efficiencies(self) -> dict[str, dict[str, Estimate]]:
@@ -64,21 +64,18 @@ class CategoryOutcome:
         found: dict[str, dict[str, Estimate]] = {name: {} for name in self.selections}
         for name, selection in self.selections.items():
             for role, table in self.classes.items():
-                found[name][role] = working_points.efficiency(table, selection.passes[role]).total
+                found[name][role] = metrics.efficiency(table, selection.passes[role]).total
             for role, table in self.classes.items() if self.asked.preselection else ():
                 passes = selection.passes[role]
-                whole = working_points.with_preselection(table, passes, self.rejected[role])
+                whole = metrics.with_preselection(table, passes, self.rejected[role])
                 found[name][f"{role} with preselection"] = whole.total
         return found
 
     @cached_property
     def sculpting(self) -> dict[str, tuple[Efficiency, float]]:
         mass, background = self.asked.mass, self.classes["background"]
-        return {
-            name: working_points.sculpting(background, selection.passes["background"], mass)
-            for name, selection in self.selections.items()
-            if mass
-        }
+        passes = {name: own.passes["background"] for name, own in self.selections.items()}
+        return {n: metrics.sculpting(background, p, mass) for n, p in passes.items() if mass}
 
     def summary_of(self, trained: Trained) -> dict[str, Any]:
         variables = trained.models.variables
@@ -110,11 +107,9 @@ class CategoryOutcome:
             for role, p in self.main.overtraining.items()
             if p < SUSPICIOUS
         ]
-        notes += [
-            f"{name} sculpts {self.asked.mass} in the background (p = {p:.1g})."
-            for name, (_, p) in self.sculpting.items()
-            if p < SUSPICIOUS
-        ]
+        for name, (_, p) in self.sculpting.items():
+            if p < SUSPICIOUS:
+                notes.append(f"{name} sculpts {self.asked.mass} in the background (p = {p:.1g}).")
         if negative := int((self.data.table.weights < 0).sum()):
             treatment = "left out" if self.asked.negative_weights == "ignore" else "made positive"
             notes.append(f"{negative:,} negative weights were {treatment} in the training only.")
@@ -139,13 +134,11 @@ class TrainingOutcome(Tabular):
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """Out of fold, over all categories together and for each."""
-        parts = [
-            (c.main.scores, c.data.is_signal, c.data.table.weights, c.data.folds)
-            for c in self.categories.values()
-        ]
-        overall = next(iter(self.categories.values())).main.performance
+        own = list(self.categories.values())
+        parts = [(c.main.scores, c.data.is_signal, c.data.table.weights, c.data.folds) for c in own]
+        overall = own[0].main.performance
         if len(parts) > 1:
-            overall = Performance.of(*map(np.concatenate, zip(*parts, strict=True)))
+            overall = metrics.Performance.of(*map(np.concatenate, zip(*parts, strict=True)))
         return {
             "format": FORMAT,
             "kind": "training metrics",
@@ -163,17 +156,11 @@ class TrainingOutcome(Tabular):
     def table(self) -> Table:
         header = ["category", "set", "inputs", "AUC", "rejection at 90%"]
         header += ["overtraining p, signal", "background", "largest correlation"]
-        rows = [
-            [
-                category,
-                name,
-                str(len(own["variables"])),
-                f"{own['auc']:.4f} ± {own['auc_spread']:.4f}",
-                number(own["rejection_at_90"]),
-                *(number(p, ".2g") for p in own["overtraining_p_values"].values()),
-                number(own["largest_correlation"], ".2f"),
-            ]
-            for category, main in self.metrics["categories"].items()
-            for name, own in [("main", main), *main["sets"].items()]
-        ]
+        rows = []
+        for category, main in self.metrics["categories"].items():
+            for name, own in [("main", main), *main["sets"].items()]:
+                row = [category, name, str(len(own["variables"]))]
+                row += f"{own['auc']:.4f} ± {own['auc_spread']:.4f}", number(own["rejection_at_90"])
+                row += [number(p, ".2g") for p in own["overtraining_p_values"].values()]
+                rows.append([*row, number(own["largest_correlation"], ".2f")])
         return Table(header, rows, remarks=self.notes(), limit=None)

@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,15 +10,12 @@ from ..files import slug, write_json
 from ..report.page import Page, write_page
 from ..stats import Array
 from ..tables import Table, interval, number
-from . import working_points
-from .boosting import CLASSES
+from . import metrics
 from .classifier import Classifier
-from .comparison import Agreement
+from .control import Agreement
 from .outcome import CategoryOutcome, TrainingOutcome
+from .samples import CLASSES
 from .variables import correlations
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def save_training(folder: Path, outcome: TrainingOutcome) -> None:
@@ -40,10 +36,10 @@ def write_training_report(folder: Path, outcome: TrainingOutcome, title: str, st
         _show_working_points(page, outcome)
         for name, category in outcome.categories.items():
             page.chapter(f"Category {name}")
-            with page.figure("ROC, out of fold; thin lines are the folds") as figure:
-                _draw_roc(figure.subplots(), category)
-            with page.figure("Overtraining of the first fold's model") as figure:
-                _draw_overtraining(figure.subplots(), category)
+            with page.axes("ROC, out of fold; thin lines are the folds") as ax:
+                _draw_roc(ax, category)
+            with page.axes("Overtraining of the first fold's model") as ax:
+                _draw_overtraining(ax, category)
             _show_inputs(page, category)
             _show_efficiencies(page, category)
         if outcome.agreement.comparisons:
@@ -57,12 +53,11 @@ def _show_working_points(page: Page, outcome: TrainingOutcome) -> None:
             threshold, roles = own.selections[name].threshold, list(efficiencies)
             cut = "" if threshold is None else f"score >= {threshold:.6g}"
             rows.append([category, name, cut, *map(interval, efficiencies.values())])
-    page.table(
-        "Efficiencies of the selections", Table(["category", "selection", "cut", *roles], rows)
-    )
+    header = ["category", "selection", "cut", *roles]
+    page.table("Efficiencies of the selections", Table(header, rows))
 
 
-def _draw_roc(ax: "Axes", category: CategoryOutcome) -> None:
+def _draw_roc(ax: "plots.Axes", category: CategoryOutcome) -> None:
     grid = np.linspace(0, 1, 401)
     for fold in category.main.performance.folds:
         ax.plot(grid, fold.rejection(grid), color="black", lw=0.4, alpha=0.5)
@@ -77,7 +72,7 @@ def _draw_roc(ax: "Axes", category: CategoryOutcome) -> None:
     ax.legend(title="AUC", loc="lower left", ncols=1 + len(category.sets) // 8, fontsize=10)
 
 
-def _draw_overtraining(ax: "Axes", category: CategoryOutcome) -> None:
+def _draw_overtraining(ax: "plots.Axes", category: CategoryOutcome) -> None:
     data, main, edges = category.data, category.main, np.linspace(0, 1, 31)
 
     def density(scores: Array, rows: Array) -> tuple[Array, Array]:
@@ -86,15 +81,12 @@ def _draw_overtraining(ax: "Axes", category: CategoryOutcome) -> None:
         return sums, np.sqrt(squares)
 
     for i, (role, label) in enumerate(CLASSES.items()):
-        seen, _ = density(
-            main.seen_scores, np.isfinite(main.seen_scores) & (data.is_signal == label)
-        )
+        in_class = data.is_signal == label
+        seen, _ = density(main.seen_scores, np.isfinite(main.seen_scores) & in_class)
         ax.stairs(seen, edges, fill=True, alpha=0.3, color=f"C{i}", label=f"{role}, training")
         text = f"{role}, unseen (KS p = {main.overtraining[role]:.2g})"
-        unseen, error = density(main.scores, (data.folds == 0) & (data.is_signal == label))
-        ax.errorbar(
-            edges[:-1] + np.diff(edges) / 2, unseen, error, fmt="o", ms=3.5, c=f"C{i}", label=text
-        )
+        unseen, error = density(main.scores, (data.folds == 0) & in_class)
+        ax.errorbar(edges[1:] - edges[1] / 2, unseen, error, fmt=f"C{i}o", ms=3.5, label=text)
     ax.set(xlabel="Score", ylabel="Share of the class", xlim=(0, 1))
     ax.set_ylim(0, 1.3 * ax.get_ylim()[1])
     ax.legend(loc="upper center")
@@ -126,18 +118,14 @@ def _show_inputs(page: Page, category: CategoryOutcome) -> None:
 def _show_efficiencies(page: Page, category: CategoryOutcome) -> None:
     for axis in category.asked.against:
         for role, table in category.classes.items():
-            curves = {
-                name: working_points.efficiency(table, selection.passes[role], axis)
-                for name, selection in category.selections.items()
-            }
-            with page.figure(f"Efficiency of the {role} against {axis.name}") as figure:
-                plots.overlay(figure.subplots(), curves, quantity=f"{role.capitalize()} efficiency")
+            passes = {name: own.passes[role] for name, own in category.selections.items()}
+            curves = {n: metrics.efficiency(table, own, axis) for n, own in passes.items()}
+            with page.axes(f"Efficiency of the {role} against {axis.name}") as ax:
+                plots.overlay(ax, curves, quantity=f"{role.capitalize()} efficiency")
     if category.sculpting:
-        curves = {
-            f"{name} (flat: p = {p:.2g})": found for name, (found, p) in category.sculpting.items()
-        }
-        with page.figure("Sculpting of the mass") as figure:
-            plots.overlay(figure.subplots(), curves, quantity="Background efficiency")
+        curves = {f"{n} (flat: p = {p:.2g})": found for n, (found, p) in category.sculpting.items()}
+        with page.axes("Sculpting of the mass") as ax:
+            plots.overlay(ax, curves, quantity="Background efficiency")
 
 
 def _show_agreement(page: Page, agreement: Agreement) -> None:

@@ -1,4 +1,4 @@
-"""Loading the values of expressions for weighted samples."""
+"""Loading the values of expressions for weighted samples, in the categories of a training."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from ..counts.flow import Loss
-from ..counts.selector import Selector
+from ..counts import Loss, Selector, bin_number
 from ..errors import InputError
-from ..inputs.scanning import is_in_memory, scan
-from ..settings import Dataset, Events, Files, Quantities, Quantity, Takes, default
-from ..settings.base import Items, Several
-from ..settings.dataset import Sources
+from ..inputs.chunks import is_in_memory, scan
+from ..settings import Axis, Dataset, Events, Files, Quantities, Quantity, Sources
+from ..settings.base import Items, Many, Settings, Several, Takes, default
 from ..stats import Array
+
+VariableSets = Takes[Mapping[str, Several[str]], dict[str, Items[str]]]
 
 
 class TrainingSample(Dataset):
@@ -30,11 +30,9 @@ class TrainingSample(Dataset):
 
     @classmethod
     def respell(cls, content: object) -> object:
-        if isinstance(content, Mapping) and (
-            content.keys() & {"files", "events"}
-            or any(isinstance(v, str) for v in content.values())
-        ):
-            return content if "files" not in content else super().respell(content)
+        given = content if isinstance(content, Mapping) else {}
+        if given.keys() & {"files", "events"} or any(isinstance(v, str) for v in given.values()):
+            return content if "files" not in given else super().respell(content)
         return {"events" if is_in_memory(content) else "files": content}
 
     @property
@@ -42,6 +40,10 @@ class TrainingSample(Dataset):
         return self if self.events is None else self.events
 
 
+CLASSES = {"signal": True, "background": False}
+Combine = Callable[[list[Array]], Array]
+Names = Sequence[str]
+Defined = Mapping[str, Quantity]
 SampleLike = Files | Events
 Samples = Takes[Several[SampleLike], Items[TrainingSample]]
 
@@ -58,14 +60,10 @@ class Rows:
         return len(self.weights)
 
     def __getitem__(self, rows: Array) -> "Rows":
-        return self._of([self], lambda arrays: arrays[0][rows])
+        return self.join([self], lambda arrays: arrays[0][rows])
 
     @classmethod
-    def join(cls, parts: Sequence["Rows"]) -> "Rows":
-        return cls._of(parts, np.concatenate)
-
-    @classmethod
-    def _of(cls, parts: Sequence["Rows"], combine: Callable[[list[Array]], Array]) -> "Rows":
+    def join(cls, parts: Sequence["Rows"], combine: Combine = np.concatenate) -> "Rows":
         values = {name: combine([part.values[name] for part in parts]) for name in parts[0].values}
         truths = {name: combine([part.truths[name] for part in parts]) for name in parts[0].truths}
         return cls(values, truths, combine([part.weights for part in parts]))
@@ -77,27 +75,23 @@ class Rows:
         return Rows(self.values, self.truths, self.weights * factors)
 
 
+Classes = dict[str, Rows]  # the signal and the background
+
+
 def load(
-    samples: Sequence[TrainingSample],
-    role: str,
-    expressions: Iterable[str],
-    conditions: Iterable[str] = (),
-    define: Mapping[str, Quantity] | None = None,
+    samples: Sequence[TrainingSample], role: str, define: Defined, names: Names, conditions: Names
 ) -> Rows:
     """The candidates of these samples that pass their own cuts. `role` names them in errors."""
-    expressions, conditions = list(dict.fromkeys(expressions)), list(dict.fromkeys(conditions))
-    parts, reads = [], (*expressions, *conditions)
+    parts, reads = [], (*names, *conditions)
     for sample in samples:
         own, total = [], 0.0
-        selector = Selector(
-            cuts=sample.cuts, weights=sample.weights, reads=reads, define=define or {}
-        )
+        selector = Selector(cuts=sample.cuts, weights=sample.weights, reads=reads, define=define)
         for columns in scan(sample.source, selector):
             selected = selector.select(columns)
             total += selected.weights.sum() if sample.cross_section else 0
             if any(selected.flow.lost_to(Loss.UNDEFINED).values()) or not np.isfinite(total):
                 raise InputError(f"the {role} has NaN or infinite weights")
-            values = {name: columns.numbers(name) for name in expressions}
+            values = {name: columns.numbers(name) for name in names}
             truths = {condition: columns.truth(condition) for condition in conditions}
             own.append(Rows(values, truths, selected.weights)[selected.kept])
         scale = sample.cross_section / total if sample.cross_section and total else 1
@@ -105,3 +99,59 @@ def load(
     if not sum(map(len, parts)):
         raise InputError(f"the {role} is empty: it has no entries, or none passes its cuts")
     return Rows.join(parts)
+
+
+class Category(Settings):
+    """What is not given is the training's."""
+
+    cut: str = "true"
+    variables: Many[str] = default(())
+    variable_sets: VariableSets = default({})
+    signal: Samples = default(())
+    background: Samples = default(())
+
+    @classmethod
+    def respell(cls, content: object) -> object:
+        return {"cut": content} if isinstance(content, str) else content
+
+    @property
+    def all_inputs(self) -> list[str]:
+        in_sets = (name for names in self.variable_sets.values() for name in names)
+        return list(dict.fromkeys([*self.variables, *in_sets]))
+
+
+def load_categories(
+    categories: Mapping[str, Category], watched: Names, conditions: Names, define: Defined
+) -> dict[str, Classes]:
+    """Each one's classes, with its inputs and what is `watched`. Shared samples are read once."""
+    parts: dict[str, dict[str, Rows]] = {name: {} for name in categories}
+    for role in CLASSES:
+        sharing: dict[tuple[int, ...], dict[str, Category]] = {}
+        for name, category in categories.items():
+            if not (samples := getattr(category, role)) or not category.variables:
+                raise InputError("a training needs a signal, a background and variables")
+            sharing.setdefault(tuple(map(id, samples)), {})[name] = category
+        for group in sharing.values():
+            samples = getattr(next(iter(group.values())), role)
+            inputs = [name for category in group.values() for name in category.all_inputs]
+            cuts = [category.cut for category in group.values()]
+            left = load(samples, role, define, [*inputs, *watched], [*cuts, *conditions])
+            for name, category in group.items():
+                own, left = left[left.truths[category.cut]], left[~left.truths[category.cut]]
+                values = {x: own.values[x] for x in (*category.all_inputs, *watched)}
+                truths = {condition: own.truths[condition] for condition in conditions}
+                parts[name][role] = Rows(values, truths, own.weights)
+    return parts
+
+
+def reweighted(classes: Classes, passes: Mapping[str, Array], axes: Sequence[Axis]) -> Rows:
+    """The signal, shaped like the background. Candidates beyond an axis form bins of their own."""
+    shape = [len(axis) + 2 for axis in axes]
+    bins, sums = {}, {}
+    for role, rows in classes.items():
+        numbers = [bin_number(axis, rows.values[axis.name]) for axis in axes]
+        bins[role] = np.ravel_multi_index(numbers, shape)
+        sums[role] = np.bincount(bins[role], rows.weights * passes[role], np.prod(shape)).clip(0)
+    own, wanted = (sums[role] / sums[role].sum() for role in CLASSES)
+    factors = np.divide(wanted, own, out=np.ones_like(own), where=own > 0)
+    return classes["signal"].weighted(factors[bins["signal"]])

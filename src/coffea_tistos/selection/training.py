@@ -11,62 +11,29 @@ from pydantic import Field, PositiveInt, model_validator
 
 from ..errors import InputError, prefixed
 from ..files import PathLike, check_writable
-from ..settings import AsDict, Axes, Definitions, Many, Settings, Takes, default, replacing
-from ..settings.base import Style
+from ..settings import Axes, Definitions
+from ..settings.base import AsDict, Many, Settings, Style, Takes, default, replacing
 from . import variables as choosing
-from .boosting import Labelled, NegativeWeights, check_inputs, train
-from .categories import Category, VariableSets, load_categories, reweighted
-from .classifier import Classifiers, FoldRule
+from .boosting import Boosting, Labelled, NegativeWeights, check_inputs, train
+from .classifier import Classifiers, FoldRule, Transform
 from .control import Control
-from .outcome import CategoryOutcome, Questions, TrainingOutcome
+from .outcome import CategoryOutcome, Questions, Scan, TrainingOutcome
 from .report import save_training, write_training_report
-from .samples import Rows, Samples
-from .transforms import Transform
+from .samples import Category, Classes, Rows, Samples, VariableSets, load_categories, reweighted
 
 SCORE = "bdt"
 Fraction = Annotated[float, Field(gt=0, le=1)]
 
 
 class Training(Settings):
-    """A k-fold BDT training.
+    """A k-fold BDT training on `variables`. The manual's page on selections has every keyword.
 
     >>> Training(signal="mc.root", background="data.root", variables=["B_PT", "B_ETA"]).run("bdt")
 
-    Parameters
-    ----------
-    signal, background
-        One or more samples: files, events in memory, or a dict of `files` or `events` with `cuts`,
-        `weights` and a `cross_section`.
-    variables
-        The inputs, as expressions.
-    preselection
-        Cuts on both classes. Efficiencies are given with and without them.
-    event_id, folds
-        What keeps candidates in one fold; without it, their inputs. Two folds are odd and even.
-    categories
-        A cut for each model, optionally with its own variables, sets and samples.
-    variable_sets
-        Further models for named groups of inputs, which are compared in one table.
-    transforms
-        "decorrelate", "pca" and "gaussian", in order, fitted on the training folds.
-    negative_weights
-        In the training, "ignore" them or take them "absolute". They count as they are elsewhere.
-    reweight
-        Axes in which the signal is reweighted to the background.
-    max_correlation
-        Drop an input that is more correlated than this with one that separates better.
-    scans
-        "remove" each input in turn, or "add" the best one at a time.
-    working_points, references
-        Target signal efficiencies, and named selections to compare with and to match.
-    against, mass
-        Axes for plots of the efficiencies, and the variable that the cuts must not sculpt.
-    control
-        A `Control` sample, on which the inputs and the score `bdt` are compared.
-    define, classifiers
-        Quantities and older models by name.
-    xgboost
-        XGBoost's parameters, and `trees` for their largest number.
+    A sample is files, events in memory, or a dict of `files` or `events` with `cuts`, `weights` and
+    a `cross_section`. The `event_id` keeps candidates in one fold. Each of `categories` and of
+    `variable_sets` gets its own model. `working_points` are signal efficiencies, `references` are
+    cuts to compare with, and `mass` must not be sculpted. `xgboost` has XGBoost's parameters.
     """
 
     signal: Samples = default(())
@@ -81,7 +48,7 @@ class Training(Settings):
     negative_weights: NegativeWeights = "ignore"
     reweight: Axes = default(())
     max_correlation: Fraction | None = None
-    scans: Many[Literal["remove", "add"]] = default(())
+    scans: Many[Scan] = default(())
     working_points: Many[Fraction] = default((0.9,))
     references: Mapping[str, str] = {}
     against: Axes = default(())
@@ -121,27 +88,20 @@ class Training(Settings):
         categories, labelled = self._complete_categories(), {}
         watched = [*self.event_id, *(axis.name for axis in (*self.reweight, *self.against))]
         watched += filter(None, [self.mass])
-        conditions, define = (
-            [*self.preselection, *self.references.values()],
-            self.classifiers | self.define,
-        )
+        conditions = [*self.preselection, *self.references.values()]
+        define = self.classifiers | self.define
         # Every category is checked before any is trained.
         for name, classes in load_categories(categories, watched, conditions, define).items():
             with prefixed(self.categories and f"category {name}"):
                 labelled[name] = self._label(categories[name], classes)
-        outcome = TrainingOutcome(
-            {n: self._train(categories[n], *own) for n, own in labelled.items()}
-        )
-        if self.control is not None:
-            inputs = (
-                name for own in outcome.categories.values() for name in own.main.models.variables
-            )
-            outcome.agreement = self.control.replace(
-                variables=(*inputs, SCORE, *self.control.variables),
-                define=self.define | self.control.define,
-                classifiers=self.classifiers
-                | self.control.classifiers
-                | {SCORE: outcome.classifier},
+        trained = {name: self._train(categories[name], *own) for name, own in labelled.items()}
+        outcome = TrainingOutcome(trained)
+        if control := self.control:
+            inputs = (name for own in trained.values() for name in own.main.models.variables)
+            outcome.agreement = control.replace(
+                variables=(*inputs, SCORE, *control.variables),
+                define=self.define | control.define,
+                classifiers=self.classifiers | control.classifiers | {SCORE: outcome.classifier},
             ).compare()
         if output is not None:
             save_training(Path(output), outcome)
@@ -149,16 +109,12 @@ class Training(Settings):
                 write_training_report(Path(output), outcome, self.title, self.style)
         return outcome
 
-    def _label(
-        self, category: Category, classes: dict[str, Rows]
-    ) -> tuple[Labelled, dict[str, Rows]]:
+    def _label(self, category: Category, classes: Classes) -> tuple[Labelled, Classes]:
         """The preselected candidates, and those of each class that the preselection rejects."""
         passes = {role: rows.passing(self.preselection) for role, rows in classes.items()}
         for role, rows in classes.items():
             if not rows.weights[passes[role]].sum() > 0:
-                raise InputError(
-                    f"the {role} is empty after the cuts, or its weights' sum is not positive"
-                )
+                raise InputError(f"the {role} is empty after the cuts, or has no positive weight")
         if self.reweight:
             classes = classes | {"signal": reweighted(classes, passes, self.reweight)}
         rule = FoldRule(self.folds, list(self.event_id or category.all_inputs), bool(self.event_id))
@@ -167,32 +123,16 @@ class Training(Settings):
         rejected = {role: rows[~passes[role]] for role, rows in classes.items()}
         return Labelled.of(kept[0], kept[1], rule), rejected
 
-    def _train(
-        self, category: Category, data: Labelled, rejected: dict[str, Rows]
-    ) -> CategoryOutcome:
-        once = partial(
-            train,
-            data,
-            cut=category.cut,
-            transforms=self.transforms,
-            negative_weights=self.negative_weights,
-            parameters=self.xgboost,
-            threads=self.threads,
-        )
+    def _train(self, category: Category, data: Labelled, rejected: Classes) -> CategoryOutcome:
+        how = Boosting(self.transforms, self.negative_weights, self.xgboost, self.threads)
+        once = partial(train, data, category.cut, how)
         trained, variables = cache(once), category.variables
         if self.max_correlation:
             classes = data.classes().values()
             variables = choosing.prune(*classes, variables=variables, limit=self.max_correlation)
         scans = {"remove": choosing.remove_each, "add": choosing.add_best}
-        return CategoryOutcome(
-            Questions(*(getattr(self, name) for name in Questions._fields)),
-            data,
-            rejected,
-            trained(variables),
-            {name: trained(own) for name, own in category.variable_sets.items()},
-            [name for name in category.variables if name not in variables],
-            {
-                n: scans[n](lambda some: once(some).performance.roc.auc, variables)
-                for n in self.scans
-            },
-        )
+        aucs = {n: scans[n](lambda v: once(v).performance.roc.auc, variables) for n in self.scans}
+        asked = Questions(*(getattr(self, name) for name in Questions._fields))
+        sets = {name: trained(own) for name, own in category.variable_sets.items()}
+        pruned = [name for name in category.variables if name not in variables]
+        return CategoryOutcome(asked, data, rejected, trained(variables), sets, pruned, aucs)

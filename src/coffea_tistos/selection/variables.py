@@ -7,9 +7,8 @@ import numpy as np
 from ..settings.base import Several, listed
 from ..stats import Array
 from ..stats.separation import Sample, separation_power
-from .classifier import as_inputs
-from .samples import Rows, SampleLike, TrainingSample, load
-from .transforms import weighted_moments
+from .classifier import as_inputs, weighted_moments
+from .samples import Names, Rows, SampleLike, TrainingSample, load
 
 
 def rank_variables(
@@ -24,16 +23,12 @@ def rank_variables(
     >>> rank_variables("simulation.root", {"files": "data.root", "cuts": "B_M > 5350"}, "B_PT")
     """
     names, classes = listed(variables), {"signal": signal, "background": background}
-    rows = (
-        load([*map(TrainingSample.parse, listed(own))], role, names)
-        for role, own in classes.items()
-    )
+    samples = {role: [*map(TrainingSample.parse, listed(own))] for role, own in classes.items()}
+    rows = (load(own, role, {}, names, ()) for role, own in samples.items())
     return separations(*rows, variables=names, fraction=fraction)
 
 
-def separations(
-    *classes: Rows, variables: Sequence[str], fraction: float = 0.5
-) -> dict[str, float]:
+def separations(*classes: Rows, variables: Names, fraction: float = 0.5) -> dict[str, float]:
     powers = {}
     for name in variables:
         first, second = (Sample(table.values[name], table.weights) for table in classes)

@@ -1,12 +1,10 @@
 """Typed, immutable descriptions, which Python, files and flags all build alike."""
 
-from .axes import Axes, Axis, AxisList, is_category, to_axis
-from .base import REQUIRED, AsDict, Many, Settings, Takes, default, replacing
-from .dataset import Dataset, Files, Source
-from .quantity import Definitions, Events, Quantities, Quantity, label_of
-
-__all__ = [
-    "REQUIRED", "AsDict", "Axes", "Axis", "AxisList", "Dataset", "Definitions", "Events", "Files",
-    "Many", "Quantities", "Quantity", "Settings", "Source", "Takes", "default", "is_category",
-    "label_of", "replacing", "to_axis",
-]  # fmt: skip
+from .axes import Axes, Axis, AxisList, check_size, describe_axis, even_edges, is_category, to_axis
+from .base import REQUIRED, AsDict, Many, Settings, Several, Span, Takes, default, replacing
+from .dataset import Dataset, Files, Range, Source, Sources
+from .lines import LEVELS, Filter, find_lines, find_particles, level_of, matches
+from .model import Model, Pdf, Shape
+from .pairs import Candidates, Pairs
+from .quantity import Definitions, Events, Function, Quantities, Quantity, label_of
+from .trigger import Flags, PassFail, TisTos, Trigger, described_trigger, to_trigger

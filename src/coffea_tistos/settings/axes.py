@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Annotated, Any
 
 import boost_histogram
@@ -9,7 +10,7 @@ import hist
 import numpy as np
 from pydantic import BeforeValidator, PlainValidator, PositiveInt, StrictInt
 
-from ..errors import InputError, prefixed
+from ..errors import InputError, prefixed, unknown
 from ..files import PathLike
 from ..stats import Array
 from .base import AsDict, Items, Settings, Several, Span, Takes, anchored
@@ -32,7 +33,7 @@ class Bins(Settings):
     categories: tuple[StrictInt | str, ...] | None = None
 
     def build(self) -> Axis:
-        named: dict[str, Any] = {"name": self.name, "label": self.label}
+        named: dict[str, Any] = {"name": (name := self.name), "label": self.label}
         if self.categories:
             if len(set(self.categories)) < len(self.categories):
                 raise InputError(f"the categories of {self.name} repeat")
@@ -43,14 +44,10 @@ class Bins(Settings):
             check_size([self.bins])
             return hist.axis.Variable(even_edges(*self.range, self.bins), flow=False, **named)
         if self.edges is None or len(self.edges) < 2 or self.bins or self.range:
-            raise InputError(
-                f"{self.name} needs two or more edges, bins and a range, or categories"
-            )
-        for low, high in zip(self.edges, self.edges[1:], strict=False):
+            raise InputError(f"{name} needs two or more edges, bins and a range, or categories")
+        for low, high in pairwise(self.edges):
             if not low < high:
-                raise InputError(
-                    f"the edges of {self.name} must increase, but {high:g} follows {low:g}"
-                )
+                raise InputError(f"the edges of {name} must increase, but {high:g} follows {low:g}")
         return hist.axis.Variable(self.edges, flow=False, **named)
 
 
@@ -95,9 +92,7 @@ def _from_file(given: object) -> object:
 
 
 CheckedAxis = Annotated[Axis, PlainValidator(to_axis, json_schema_input_type=Bins)]
-AxisList = Annotated[
-    Items[CheckedAxis], BeforeValidator(_from_file, json_schema_input_type=list[Bins] | Bins | str)
-]
+AxisList = Annotated[Items[CheckedAxis], BeforeValidator(_from_file, list[Bins] | Bins | str)]
 AxesLike = Several[AxisLike] | PathLike
 Axes = Takes[AxesLike, AxisList]
 
@@ -112,10 +107,8 @@ class _BinningFile(Settings):
         bins = [self.bins] if flat else self.bins
         labels = self.labels or [""] * len(self.variables)
         if not len(self.variables) == len(bins) == len(labels):
-            raise InputError(
-                f"{len(self.variables)} variables need as many lists of bins and labels, "
-                f"but there are {len(bins)} and {len(self.labels)}"
-            )
+            needed = f"{len(self.variables)} variables need as many lists of bins and labels"
+            raise InputError(f"{needed}, but there are {len(bins)} and {len(self.labels)}")
         axes = []
         for name, label, spec in zip(self.variables, labels, bins, strict=True):
             settings = spec if isinstance(spec, Mapping) else {"edges": spec}
@@ -139,10 +132,14 @@ def check_size(sizes: Iterable[int], mass_bins: int = 1) -> None:
     if bins > MAX_BINS:
         raise InputError(f"the binning has {bins:,.0f} bins, and the limit is {MAX_BINS:,}")
     if bins * mass_bins > MAX_BINS_WITH_MASS:
-        raise InputError(
-            f"{bins:,.0f} bins of {mass_bins:,} mass bins each are over the limit of "
-            f"{MAX_BINS_WITH_MASS:,}; use fewer of either"
-        )
+        both = f"{bins:,.0f} bins of {mass_bins:,} mass bins each"
+        raise InputError(f"{both} are over the limit of {MAX_BINS_WITH_MASS:,}; use fewer")
+
+
+def position_of(axes: Sequence[Axis], name: str) -> int:
+    if name not in (names := [axis.name for axis in axes]):
+        raise unknown("axis", name, names)
+    return names.index(name)
 
 
 def same_bins(first: Sequence[Axis], second: Sequence[Axis]) -> bool:

@@ -2,35 +2,24 @@
 
 import inspect
 import os
+import typing
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
-from typing import (
-    TYPE_CHECKING,
-    Annotated,
-    Any,
-    Generic,
-    Literal,
-    ParamSpec,
-    Self,
-    TypeAlias,
-    TypeVar,
-    cast,
-    dataclass_transform,
-)
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Self, TypeAlias, TypeVar, cast
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat
 from pydantic._internal._model_construction import ModelMetaclass
 
-from ..errors import InputError, prefixed, unknown
+from ..errors import InputError, prefixed
 from ..files import PathLike
 from ..stats import Array
-from .loading import read_settings
+from .loading import check_keys, read_settings
 
 T = TypeVar("T")
 Given = TypeVar("Given")
-Keywords = ParamSpec("Keywords")
+Keywords = typing.ParamSpec("Keywords")
 AsDict = Mapping[str, Any]
 Style = Literal["LHCb", "CMS", "ATLAS", "ALICE", "plain"]
 # To a type checker this is a default, which lets `replace` share the constructor's keywords.
@@ -101,23 +90,18 @@ class _Documented(ModelMetaclass):
         written: dict[str, object] = {}
         for base in cls.__mro__:
             written |= inspect.get_annotations(base) | written
-        parameters = [
-            kind(
-                name,
-                kind.POSITIONAL_OR_KEYWORD if field.kw_only is False else kind.KEYWORD_ONLY,
-                default=kind.empty if field.is_required() else field.default,
-                annotation=annotation,
-            )
-            for name, annotation in written.items()
-            if (field := fields.get(name))
-        ]
+        parameters = []
+        for name, field in ((name, fields[name]) for name in written if name in fields):
+            how = kind.POSITIONAL_OR_KEYWORD if field.kw_only is False else kind.KEYWORD_ONLY
+            value = kind.empty if field.is_required() else field.default
+            parameters.append(kind(name, how, default=value, annotation=written[name]))
         return inspect.Signature(sorted(parameters, key=lambda parameter: parameter.kind))
 
     @__signature__.setter
     def __signature__(cls, pydantics_own: object) -> None: ...
 
 
-@dataclass_transform(kw_only_default=True, field_specifiers=(Field,))
+@typing.dataclass_transform(kw_only_default=True, field_specifiers=(Field,))
 class Settings(pydantic.BaseModel, metaclass=_Documented):
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
@@ -180,15 +164,6 @@ class Settings(pydantic.BaseModel, metaclass=_Documented):
 def replacing(kind: Callable[[], Callable[Keywords, T]]) -> "staticmethod[Keywords, T]":
     """`Settings.replace`, typed with the keywords of the class that is being defined."""
     return cast("staticmethod[Keywords, T]", Settings.replace)
-
-
-def check_keys(content: object, *valid: str) -> AsDict:
-    if not isinstance(content, Mapping):
-        raise InputError(f"expected the keys {', '.join(valid)}, but got {content!r:.60}")
-    for key in content:
-        if key not in valid:
-            raise unknown("key", str(key), valid)
-    return content
 
 
 def _first_problem(error: pydantic.ValidationError) -> InputError:

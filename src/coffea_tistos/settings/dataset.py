@@ -67,10 +67,8 @@ def _sources(given: object) -> tuple[Source, ...]:
 
 
 _WRITTEN = str | list[str] | dict[str, str | dict[str, Any] | None]
-Sources = Takes[
-    Files | Sequence[Source] | AsDict,
-    Annotated[tuple[Source, ...], PlainValidator(_sources, json_schema_input_type=_WRITTEN)],
-]
+_Held = Annotated[tuple[Source, ...], PlainValidator(_sources, _WRITTEN)]
+Sources = Takes[Files | Sequence[Source] | AsDict, _Held]
 
 
 class Dataset(Settings):
@@ -89,3 +87,6 @@ class Dataset(Settings):
             return {"files": content}
         own = {"tree" if key == "treename" else key: value for key, value in content.items()}
         return own | {"metadata": own.get("metadata") or {}}
+
+    def named(self, name: str) -> Dataset:
+        return self.replace(metadata={"dataset": name, **self.metadata})

@@ -1,14 +1,26 @@
 """How LHCb's ntuples name the flags of trigger lines."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from ..expressions.syntax import quote
 
 LEVELS = ("L0", "Hlt1", "Hlt2", "Spruce")
 ROLES = ("tis", "tos", "trig")
 AGGREGATE = re.compile(r"(L0|Hlt1|Hlt2|Spruce)(Global|Phys)")
+Menu = dict[str, dict[str, str]]
 _FLAG = re.compile(r"(.+?)(?:Decision)?_(TIS|TOS|Dec)")
+
+
+class Filter(NamedTuple):
+    """What a sample may have been filtered `on`, and what that spoils: tis, tos or upstream.
+
+    "given" spoils nothing: it is the condition under which an upstream filter does no harm.
+    """
+
+    spoils: str
+    on: str
 
 
 def level_of(line: str) -> str:
@@ -44,9 +56,9 @@ def parse_flag(name: str, particle: str) -> tuple[str, str] | None:
     return None
 
 
-def find_lines(names: Iterable[str], particle: str) -> dict[str, dict[str, str]]:
+def find_lines(names: Iterable[str], particle: str) -> Menu:
     """For each of tis, tos and trig, the expression of each line that a particle has."""
-    menu: dict[str, dict[str, str]] = {role: {} for role in ROLES}
+    menu: Menu = {role: {} for role in ROLES}
     for name in names:
         if found := parse_flag(name, particle):
             menu[found[1]][found[0]] = quote(name)
@@ -62,3 +74,38 @@ def upstream_of(lines: Iterable[str]) -> tuple[str, ...]:
     """The levels before the first one that these lines belong to."""
     levels = {level_of(line) for line in lines}
     return LEVELS[: min((LEVELS.index(x) for x in levels if x in LEVELS), default=0)]
+
+
+def combine(lines: list[str], patterns: Iterable[str], menu: Mapping[str, str]) -> str:
+    levels = by_level(lines)
+    # A level whose lines are all absent from a file did not fire; it must not just vanish.
+    if not levels or {level_of(p) for p in patterns} & set(LEVELS) - levels.keys():
+        return "false"
+    parts = [" || ".join(menu[line] for line in group) for group in levels.values()]
+    return parts[0] if len(parts) == 1 else " && ".join(f"({part})" for part in parts)
+
+
+def filters_of(lines: dict[str, list[str]], menu: Menu) -> dict[Filter, str]:
+    filters = {}
+    named = sorted({line for group in lines.values() for line in group} & menu["trig"].keys())
+    groups = [group for role in lines for group in by_level(lines[role]).values()]
+    for group in [[line] for line in named] + [g for g in groups if set(g) <= set(named)]:
+        for role in ("tis", "tos"):
+            if role in lines and not implies(lines[role], group):
+                fired = " || ".join(menu["trig"][line] for line in group)
+                filters[Filter(role, " or ".join(group))] = fired
+    flagged = by_level(sorted(menu["tis"].keys() & menu["tos"].keys()))
+    for level in upstream_of(line for group in lines.values() for line in group):
+        group = flagged.get(level, [])
+        if group := [line for line in group if AGGREGATE.fullmatch(line)][-1:] or group:
+            tis, tos = (" || ".join(menu[r][line] for line in group) for r in ("tis", "tos"))
+            filters[Filter("upstream", level)] = f"{tis} || {tos}"
+            filters[Filter("given", level)] = tos
+    return filters
+
+
+def may_need(patterns: list[str], branch: str, particle: str) -> bool:
+    """Whether this is a flag of these lines, or one that can show a filter before them."""
+    line, role = parse_flag(branch, particle) or ("", "")
+    is_upstream = role != "trig" and level_of(line) in upstream_of(patterns)
+    return bool(line) and (is_upstream or any(matches(pattern, line) for pattern in patterns))

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Mapping
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from ..errors import InputError
+from ..errors import InputError, unknown
 from ..files import PathLike
 
 MAX_BYTES, MAX_FILESET_BYTES = 4_000_000, 100_000_000
@@ -50,6 +51,15 @@ def read_fileset(path: PathLike) -> Any:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def check_keys(content: object, *valid: str) -> Mapping[str, Any]:
+    if not isinstance(content, Mapping):
+        raise InputError(f"expected the keys {', '.join(valid)}, but got {content!r:.60}")
+    for key in content:
+        if key not in valid:
+            raise unknown("key", str(key), valid)
+    return content
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -8,30 +8,15 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
-from pydantic import (
-    BeforeValidator,
-    Field,
-    FiniteFloat,
-    PlainValidator,
-    WithJsonSchema,
-    model_validator,
-)
+from pydantic import Field, FiniteFloat, PlainValidator, WithJsonSchema, model_validator
 
 from ..errors import InputError, unknown
-from .base import (
-    REQUIRED,
-    AsDict,
-    Settings,
-    Takes,
-    Window,
-    anchored,
-    check_keys,
-    default,
-    replacing,
-)
+from .base import REQUIRED, AsDict, Settings, Takes, Window, anchored, default, replacing
+from .loading import check_keys
 from .quantity import Quantities
 
 Pdf: TypeAlias = Any  # zfit has no types
+_TAILS = "alphaL nL alphaR nR"
 # Parameters go by position in RooFit's constructors. None takes any number of them.
 SIGNATURES: dict[str, tuple[str, ...] | None] = {
     "Gaussian": ("mean sigma",),
@@ -40,20 +25,13 @@ SIGNATURES: dict[str, tuple[str, ...] | None] = {
     "Voigtian": ("mean width sigma",),
     "BifurGauss": ("mean sigmaL sigmaR",),
     "CBShape": ("m0 sigma alpha n",),
-    "CrystalBall": (
-        "x0 sigma alpha n",
-        "x0 sigma alphaL nL alphaR nR",
-        "x0 sigmaL sigmaR alphaL nL alphaR nR",
-    ),
+    "CrystalBall": ("x0 sigma alpha n", f"x0 sigma {_TAILS}", f"x0 sigmaL sigmaR {_TAILS}"),
     "Johnson": ("mu lambda gamma delta",),
     "ArgusBG": ("m0 c", "m0 c power"),
     "CMSShape": ("alpha beta gamma", "alpha beta gamma peak"),
     "Uniform": ("",),
     "Template": ("", "shift sigma"),
-    "Chebyshev": None,
-    "Chebychev": None,
-    "Bernstein": None,
-    "Sum": None,
+    **dict.fromkeys(("Chebyshev", "Chebychev", "Bernstein", "Sum")),
 }
 
 
@@ -70,9 +48,8 @@ class Parameter(Settings):
             return content
         values = list(content) if isinstance(content, list | tuple) else [content]
         if not 1 <= len(values) <= 3 or not all(isinstance(v, int | float) for v in values):
-            raise InputError(
-                f"expected a number, [low, high] or [start, low, high], but got {content!r:.60}"
-            )
+            forms = "a number, [low, high] or [start, low, high]"
+            raise InputError(f"expected {forms}, but got {content!r:.60}")
         if len(values) < 3:
             values = [sum(values) / len(values), values[0], values[-1]]
         return dict(zip(("start", "low", "high"), values, strict=True))
@@ -82,10 +59,8 @@ class Parameter(Settings):
         if self.low > self.high:
             raise InputError(f"the lower limit {self.low:g} is above the upper limit {self.high:g}")
         if not self.low <= self.start <= self.high:
-            raise InputError(
-                f"the start value {self.start:g} is outside its limits "
-                f"[{self.low:g}, {self.high:g}]"
-            )
+            limits = f"[{self.low:g}, {self.high:g}]"
+            raise InputError(f"the start value {self.start:g} is outside its limits {limits}")
         return self
 
 
@@ -127,12 +102,14 @@ class Shape(Settings):
     """A RooFit class without `Roo`. A `Sum` has `shapes`, and fractions as its parameters."""
 
     function: str
-    parameters: Annotated[
-        dict[str, Annotated[Parameter | None, WithJsonSchema(_NUMBERS)]],
-        BeforeValidator(lambda given: given or {}),
-    ] = {}
+    parameters: dict[str, Annotated[Parameter | None, WithJsonSchema(_NUMBERS)]] = {}
     shapes: tuple[Shape, ...] = ()
     histogram: Annotated[Template | None, WithJsonSchema({"type": ["string", "object"]})] = None
+
+    @classmethod
+    def respell(cls, content: Any) -> object:
+        is_bare = isinstance(content, Mapping) and not content.get("parameters")
+        return {**content, "parameters": {}} if is_bare else content
 
     @model_validator(mode="after")
     def _right_parameters(self) -> Self:
@@ -181,20 +158,13 @@ Component = Annotated[Shape | OwnPdf, PlainValidator(_component, json_schema_inp
 
 
 class Model(Settings):
-    """A mass model, from a description or from zfit PDFs.
+    """A mass model: a shape or a zfit PDF for each of the `components` in a `range` of `variable`.
 
     >>> peak = {"function": "Gaussian", "parameters": {"mean": [5260, 5300], "sigma": [4, 30]}}
     >>> flat = {"function": "Uniform"}
     >>> Model(variable="B_M", range=(5100, 5500), components={"signal": peak, "rest": flat})
 
-    Parameters
-    ----------
-    variable, range, bins
-        The discriminating variable, the range of the fit, and the mass bins to fill in it.
-    components
-        A shape or a zfit PDF for each name. Efficiencies are of `signal`, else of the first.
-    cuts
-        Further cuts on the candidates.
+    Efficiencies are of "signal", else of the first component. `bins` divide the range.
     """
 
     variable: str = REQUIRED
@@ -234,9 +204,7 @@ class Model(Settings):
         """The described shapes' parameters. A name that is used twice is one parameter."""
         found: dict[str, Parameter | None] = {}
         shapes = [c for c in self.components.values() if isinstance(c, Shape)]
-        for name, given in (
-            p for s in shapes for part in s.walk() for p in part.parameters.items()
-        ):
+        for name, given in (p for s in shapes for own in s.walk() for p in own.parameters.items()):
             found[name] = found.get(name) or given
             if given not in (None, found[name]):
                 raise InputError(
@@ -248,12 +216,12 @@ class Model(Settings):
         return {name: given for name, given in found.items() if given}
 
     def describe(self) -> dict[str, Any]:
-        described = {
-            name: shape.model_dump(exclude_defaults=True)
-            if isinstance(shape, Shape)
-            else {"zfit": type(shape.pdf).__name__}
-            for name, shape in self.components.items()
-        }
+        def own(shape: Shape | OwnPdf) -> object:
+            if isinstance(shape, OwnPdf):
+                return {"zfit": type(shape.pdf).__name__}
+            return shape.model_dump(exclude_defaults=True)
+
+        described = {name: own(shape) for name, shape in self.components.items()}
         return {"variable": self.variable, "range": self.range, "components": described}
 
 
@@ -263,8 +231,6 @@ def _from_zfit(pdf: Pdf) -> dict[str, Any]:
     names = [part.label for part in parts]
     if len(set(names)) < len(names):
         names = [name if names.count(name) == 1 else f"{name}_{i}" for i, name in enumerate(names)]
-    return {
-        "variable": pdf.space.obs[0],
-        "range": [float(np.ravel(limit)[0]) for limit in pdf.space.v1.limits],
-        "components": dict(zip(names, parts, strict=True)),
-    }
+    limits = [float(np.ravel(limit)[0]) for limit in pdf.space.v1.limits]
+    components = dict(zip(names, parts, strict=True))
+    return {"variable": pdf.space.obs[0], "range": limits, "components": components}

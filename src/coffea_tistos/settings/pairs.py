@@ -62,9 +62,5 @@ class Pairs(Settings):
         return {f"{self.collection}_pt", f"{self.collection}_{field}" if side in SIDES else name}
 
 
-def _check(value: object) -> object:
-    return value if value is None or isinstance(value, str) else Pairs.parse(value)
-
-
-_Held = Annotated[str | Pairs | None, PlainValidator(_check, json_schema_input_type=str | Pairs)]
-Candidates = Takes[str | Pairs | AsDict | None, _Held]
+_check = PlainValidator(lambda v: v if isinstance(v, str | None) else Pairs.parse(v), str | Pairs)
+Candidates = Takes[str | Pairs | AsDict | None, Annotated[str | Pairs | None, _check]]

@@ -54,11 +54,8 @@ def to_quantity(value: object) -> str | Function | Derived:
     raise InputError(f"expected an expression or a function of the events, but got {value!r:.60}")
 
 
-Quantity = Annotated[
-    str | Function | Derived,
-    PlainValidator(to_quantity),
-    WithJsonSchema({"type": ["string", "number"]}),
-]
+_WRITTEN = WithJsonSchema({"type": ["string", "number"]})
+Quantity = Annotated[str | Function | Derived, PlainValidator(to_quantity), _WRITTEN]
 QuantityLike = Quantity | float | Callable[[Events], object]
 Quantities = Takes[Several[QuantityLike], Items[Quantity]]
 Definitions = Takes[Mapping[str, QuantityLike], dict[str, Quantity]]

@@ -4,57 +4,28 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
 from ..errors import InputError, unknown
 from .base import REQUIRED, AsDict, Many, Settings, Takes, default, replacing
-from .lines import (
-    AGGREGATE,
-    LEVELS,
-    ROLES,
-    by_level,
-    find_lines,
-    find_particles,
-    implies,
-    level_of,
-    matches,
-    parse_flag,
-    upstream_of,
-)
+from .lines import ROLES, Filter, combine, filters_of, find_lines, find_particles, matches, may_need
 from .quantity import Quantity, QuantityLike, label_of, to_quantity
 
+Names = Collection[str]
 _OWN_TRIG = "own_trig_lines"
-
-
-class Filter(NamedTuple):
-    """What a sample may have been filtered `on`, and what that spoils: tis, tos or upstream.
-
-    "given" spoils nothing: it is the condition under which an upstream filter does no harm.
-    """
-
-    spoils: str
-    on: str
 
 
 @dataclass(frozen=True)
 class Flags:
-    """A trigger in terms of one file's columns.
+    """A trigger in terms of one file's columns."""
 
-    Attributes
-    ----------
-    conditions, lines
-        The condition for each of tis, tos and trig, or for pass, and the lines that it matched.
-    filters
-        Conditions that, if true for every candidate, show that the sample was filtered.
-    """
-
-    conditions: dict[str, Quantity]
-    lines: dict[str, list[str]] = field(default_factory=dict)
-    filters: dict[Filter, Quantity] = field(default_factory=dict)
+    conditions: dict[str, Quantity]  # for each of tis, tos and trig, or for pass
+    lines: dict[str, list[str]] = field(default_factory=dict)  # that each matched
+    filters: dict[Filter, Quantity] = field(default_factory=dict)  # evident if true for everyone
 
 
 class PassFail(Settings):
@@ -99,40 +70,22 @@ def _check_lines(value: object) -> object:
     return to_quantity(value)
 
 
-def _check_trig(value: object) -> object:
-    return value if isinstance(value, bool) else _check_lines(value)
-
-
 _Held = tuple[str, ...] | Condition | Quantity
 _Written = str | list[str] | Condition
-Lines = Takes[
-    Sequence[str] | QuantityLike | Condition | AsDict,
-    Annotated[_Held, PlainValidator(_check_lines, json_schema_input_type=_Written)],
-]
-TrigLines = Takes[
-    bool | Sequence[str] | QuantityLike | Condition | AsDict,
-    Annotated[bool | _Held, PlainValidator(_check_trig, json_schema_input_type=bool | _Written)],
-]
+_Given = Sequence[str] | QuantityLike | Condition | AsDict
+Lines = Takes[_Given, Annotated[_Held, PlainValidator(_check_lines, _Written)]]
+_or_flag = PlainValidator(lambda v: v if isinstance(v, bool) else _check_lines(v), bool | _Written)
+TrigLines = Takes[bool | _Given, Annotated[bool | _Held, _or_flag]]
 
 
 class TisTos(Settings):
-    """The TIS, TOS and Trig categories.
+    """The TIS, TOS and Trig categories, from the flags of a `particle` or else from expressions.
 
     >>> TisTos("B", tos="Hlt1TrackMVA", tis=["Hlt1TrackMVA", "Hlt1TwoTrackMVA"])
 
-    Parameters
-    ----------
-    particle
-        The prefix of the flags' branches. Without it, `tis`, `tos` and `trig` are expressions.
-    tis, tos
-        Names of lines or regular expressions, joined by OR within a level and AND between levels.
-        A function of the events, or ``{"expression": ...}``, is used as it is.
-    trig
-        The same for Trig, which by default is the decision of the TOS lines. False omits it.
-    tos_particles
-        Take TOS from any of these particles, for example either daughter.
-    absent_lines_did_not_fire
-        Let a line be missing from some files.
+    Lines are names or regular expressions, joined by OR within a level and AND between levels. A
+    function, or ``{"expression": ...}``, is used as it is. `trig` is by default the decision of the
+    TOS lines, and False omits it. TOS can come from any of `tos_particles`, such as the daughters.
     """
 
     particle: str | None = Field(default=None, kw_only=False)
@@ -183,16 +136,11 @@ class TisTos(Settings):
             elif self.patterns(role):
                 described[role] = sorted({p.removesuffix("Decision") for p in self.patterns(role)})
         # A pattern can match more decisions than TOS flags, so giving it again changes Trig.
-        if (
-            self.trig is not True
-            and self.patterns("trig")
-            and described["trig"] == described["tos"]
-        ):
+        repeated = self.patterns("trig") and described["trig"] == described["tos"]
+        if repeated and self.trig is not True:
             described[_OWN_TRIG] = True
-        return described | {
-            "tos_particles": sorted(self.tos_particles),
-            "absent_lines_did_not_fire": self.absent_lines_did_not_fire,
-        }
+        described["tos_particles"] = sorted(self.tos_particles)
+        return described | {"absent_lines_did_not_fire": self.absent_lines_did_not_fire}
 
     def quantities(self) -> list[Quantity]:
         return [q for role in ROLES if (q := self._condition(role)) is not None]
@@ -202,14 +150,7 @@ class TisTos(Settings):
         if self.particle is None or not name.endswith(("_TIS", "_TOS", "_Dec", "Decision")):
             return False
         patterns = [pattern for role in ROLES for pattern in self.patterns(role)]
-        for particle in (self.particle, *self.tos_particles):
-            if found := parse_flag(name, particle):
-                line, kind = found
-                if any(matches(pattern, line) for pattern in patterns):
-                    return True
-                if kind != "trig" and level_of(line) in upstream_of(patterns):
-                    return True
-        return False
+        return any(may_need(patterns, name, own) for own in (self.particle, *self.tos_particles))
 
     def resolve(self, names: Collection[str]) -> Flags:
         """Find the lines among a file's columns."""
@@ -227,12 +168,13 @@ class TisTos(Settings):
                 follows_tos = role == "trig" and self.trig is True
                 wanted = list(map(re.escape, lines["tos"])) if follows_tos else patterns
                 lines[role] = self._match(wanted, role, menu[role], names)
-                conditions[role] = self._combine(lines[role], patterns, menu[role])
-        return Flags(conditions, lines, self._filters(conditions, lines, menu))
+                conditions[role] = combine(lines[role], patterns, menu[role])
+        filters: dict[Filter, Quantity] = {}
+        if "tis" not in lines and "trig" in conditions:
+            filters[Filter("tis", "Trig")] = conditions["trig"]
+        return Flags(conditions, lines, filters | filters_of(lines, menu))
 
-    def _match(
-        self, patterns: Iterable[str], role: str, menu: Collection[str], names: Collection[str]
-    ) -> list[str]:
+    def _match(self, patterns: Names, role: str, menu: Names, names: Names) -> list[str]:
         matched = set()
         for pattern in patterns:
             found = {line for line in menu if matches(pattern, line)}
@@ -241,9 +183,7 @@ class TisTos(Settings):
             matched |= found
         return sorted(matched)
 
-    def _no_line(
-        self, pattern: str, role: str, menu: Collection[str], names: Collection[str]
-    ) -> InputError:
+    def _no_line(self, pattern: str, role: str, menu: Names, names: Names) -> InputError:
         if role == "trig":
             error = unknown("decision of the line", pattern, menu)
             return InputError(f"{error}. Trig needs it; trig=False leaves Trig out")
@@ -252,42 +192,6 @@ class TisTos(Settings):
             if particles and not any(name.startswith(f"{particle}_") for name in names):
                 return unknown("TIS/TOS flags of the particle", particle, particles)
         return unknown(f"{role.upper()} flag of {self.particle} for the line", pattern, menu)
-
-    @staticmethod
-    def _combine(lines: list[str], patterns: Iterable[str], menu: Mapping[str, str]) -> str:
-        levels = by_level(lines)
-        # A level whose lines are all absent from a file did not fire; it must not just vanish.
-        if not levels or {level_of(p) for p in patterns} & set(LEVELS) - levels.keys():
-            return "false"
-        parts = [" || ".join(menu[line] for line in group) for group in levels.values()]
-        return parts[0] if len(parts) == 1 else " && ".join(f"({part})" for part in parts)
-
-    def _filters(
-        self,
-        conditions: Mapping[str, Quantity],
-        lines: Mapping[str, list[str]],
-        menu: Mapping[str, Mapping[str, str]],
-    ) -> dict[Filter, Quantity]:
-        filters: dict[Filter, Quantity] = {}
-        if "tis" not in lines and "trig" in conditions:
-            filters[Filter("tis", "Trig")] = conditions["trig"]
-        named = sorted({line for group in lines.values() for line in group} & menu["trig"].keys())
-        groups = [group for role in lines for group in by_level(lines[role]).values()]
-        for group in [[line] for line in named] + [g for g in groups if set(g) <= set(named)]:
-            for role in ("tis", "tos"):
-                if role in lines and not implies(lines[role], group):
-                    fired = " || ".join(menu["trig"][line] for line in group)
-                    filters[Filter(role, " or ".join(group))] = fired
-        flagged = by_level(sorted(menu["tis"].keys() & menu["tos"].keys()))
-        for level in upstream_of(line for group in lines.values() for line in group):
-            group = flagged.get(level, [])
-            if group := [line for line in group if AGGREGATE.fullmatch(line)][-1:] or group:
-                tis, tos = (" || ".join(menu[r][line] for line in group) for r in ("tis", "tos"))
-                filters |= {
-                    Filter("upstream", level): f"{tis} || {tos}",
-                    Filter("given", level): tos,
-                }
-        return filters
 
 
 Trigger = TisTos | PassFail

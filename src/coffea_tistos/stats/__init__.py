@@ -1,13 +1,6 @@
 """Formulas on arrays. Nothing here knows about files, histograms or fits."""
 
-from typing import Any, TypeVar
-
-from numpy.typing import NDArray
-
-Array = NDArray[Any]
-Sums = TypeVar("Sums", float, Array)
-
-
-def effective_size(total: Sums, variance: Sums) -> Sums:
-    """How many unweighted candidates are as precise as a sum of weights; 0 if not positive."""
-    return total**2 / (variance + (variance == 0)) * ((total > 0) & (variance > 0))
+from .arrays import Array, effective_size, hash_rows, sums_of
+from .curves import Curves
+from .intervals import CONFIDENCE, Interval, generalised_wilson, z_score
+from .status import Status, is_defined, names_of, raise_to, ranks_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import Array
+from .arrays import Array
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import Array
+from .arrays import Array
 
 __all__ = ["CONFIDENCE", "Interval", "generalised_wilson", "poisson", "wilson", "z_score"]
 
@@ -49,9 +49,7 @@ def generalised_wilson(
     Where no p does, because k / n lies far outside [0, 1], the estimate is moved to the boundary
     and keeps its variances. Bounds are NaN for n <= 0.
     """
-    k, f, var_k, var_f, cov = np.broadcast_arrays(
-        *(np.asarray(x, dtype=float) for x in (passed, failed, var_passed, var_failed, covariance))
-    )
+    k, f, var_k, var_f, cov = _floats(passed, failed, var_passed, var_failed, covariance)
     z = z_score(confidence)
     n = np.where(k + f > 0, k + f, np.nan)
     inside = np.clip(k, 0, n)
@@ -60,6 +58,10 @@ def generalised_wilson(
         empty = ~(high - low > 1e-12)
         low, high = np.where(empty, _accepted(z, inside, n, *excess), (low, high))
     return np.minimum(low, inside / n), np.maximum(high, inside / n)
+
+
+def _floats(*given: ArrayLike) -> tuple[Array, ...]:
+    return np.broadcast_arrays(*(np.asarray(x, dtype=float) for x in given))
 
 
 def _accepted(
@@ -88,9 +90,7 @@ def poisson(
     confidence: float = CONFIDENCE,
 ) -> tuple[Array, Array]:
     """Symmetric bounds from linear error propagation. They can leave [0, 1]."""
-    k, f, var_k, var_f, cov = (
-        np.asarray(x, dtype=float) for x in (passed, failed, var_passed, var_failed, covariance)
-    )
+    k, f, var_k, var_f, cov = _floats(passed, failed, var_passed, var_failed, covariance)
     n = np.where(k + f > 0, k + f, np.nan)
     variance = (f**2 * var_k + k**2 * var_f - 2 * k * f * cov) / n**4
     half_width = z_score(confidence) * np.sqrt(np.maximum(variance, 0))

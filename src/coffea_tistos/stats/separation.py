@@ -14,13 +14,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
-from . import Array, effective_size
+from .arrays import Array, effective_size, sums_of
 
 __all__ = ["Sample", "fraction_covariance", "kendall_tau", "separation_power"]
 
 GRID_POINTS = 200_000
 MAX_DIMENSIONS = 4
 MAX_CELLS = 4096
+Limits: TypeAlias = ArrayLike | None
 Distribution: TypeAlias = Any  # one of many libraries' types
 
 
@@ -46,24 +47,15 @@ class Sample:
 
 
 def separation_power(
-    first: Distribution,
-    second: Distribution,
-    fraction: float = 0.5,
-    *,
-    limits: ArrayLike | None = None,
+    first: Distribution, second: Distribution, fraction: float = 0.5, *, limits: Limits = None
 ) -> float:
     """s, from 0 for equal distributions to 1 for disjoint ones.
 
     >>> separation_power(scipy.stats.norm(0), scipy.stats.norm(1))  # 0.4517
 
-    A fit for the fraction of `first` among N candidates has at best the error
-    sqrt(fraction (1 - fraction) / N) / s.
-
-    Parameters
-    ----------
-    limits
-        (low, high), or one such pair for each dimension. Densities are normalised within them.
-        Only plain callables need them.
+    A fit for the fraction f of `first` among N candidates has at best the error
+    sqrt(f (1 - f) / N) / s. Densities are normalised within `limits`, a (low, high) for each
+    dimension, which only plain callables need.
     """
     if not 0 < fraction < 1:
         raise InputError(f"the fraction must lie between 0 and 1, but got {fraction}")
@@ -76,17 +68,15 @@ def fraction_covariance(
     fractions: ArrayLike,
     candidates: float = 1,
     *,
-    limits: ArrayLike | None = None,
+    limits: Limits = None,
 ) -> Array:
     """The least covariance of the classes' fractions that any fit to `candidates` can reach.
 
     >>> fraction_covariance([peak, flat], [0.2, 0.8], 10_000)
     """
-    shares = np.asarray(fractions, float)
-    if shares.shape != (len(distributions),) or shares.min() <= 0 or abs(shares.sum() - 1) > 1e-6:
-        raise InputError(
-            f"{len(distributions)} classes need as many positive fractions that sum to 1"
-        )
+    shares, n = np.asarray(fractions, float), len(distributions)
+    if shares.shape != (n,) or shares.min() <= 0 or abs(shares.sum() - 1) > 1e-6:
+        raise InputError(f"{n} classes need as many positive fractions that sum to 1")
     information = candidates * _information(distributions, shares, limits)
     if np.linalg.eigvalsh(information).min() <= 1e-12 * candidates:
         return np.full((len(shares), len(shares)), np.inf)
@@ -111,9 +101,7 @@ def kendall_tau(mass: ArrayLike, variable: ArrayLike) -> tuple[float, float]:
     return float(found.statistic), float(found.pvalue)
 
 
-def _information(
-    distributions: Sequence[Distribution], fractions: Array, limits: ArrayLike | None
-) -> Array:
+def _information(distributions: Sequence[Distribution], fractions: Array, limits: Limits) -> Array:
     """The sum over cells of (p_i - p_n)(p_j - p_n) / p, less the noise of finite samples."""
     contents, variances = _discretise(list(distributions), limits)
     totals = contents.sum(axis=1, keepdims=True)
@@ -130,17 +118,17 @@ def _information(
     return (difference * mixture) @ difference.T - bias
 
 
-def _discretise(distributions: list[Distribution], limits: ArrayLike | None) -> tuple[Array, Array]:
+def _discretise(distributions: list[Distribution], limits: Limits) -> tuple[Array, Array]:
     """The content of common cells, and its variance, for each distribution."""
     bounds = None if limits is None else np.asarray(limits, float).reshape(-1, 2)
     if bounds is not None and not (bounds[:, 0] < bounds[:, 1]).all():
         raise InputError(f"each lower limit must be below its upper limit, but got {limits!s}")
     if all(hasattr(d, "variances") for d in distributions):
-        if not all(_same_edges(d, distributions[0]) for d in distributions):
+        edges = [[list(axis) for axis in d.axes] for d in distributions]
+        if any(own != edges[0] for own in edges):
             raise InputError("the histograms have different bins")
-        contents = np.array([d.values().ravel() for d in distributions], float)
-        variances = [d.values() if d.variances() is None else d.variances() for d in distributions]
-        return contents, np.reshape(variances, contents.shape)
+        sums = np.array([sums_of(d) for d in distributions], float).reshape(len(edges), 2, -1)
+        return sums[:, 0], sums[:, 1]
     is_density = [callable(d) or hasattr(d, "pdf") or hasattr(d, "pmf") for d in distributions]
     if all(is_density):
         contents = _on_grid(distributions, bounds)
@@ -149,10 +137,6 @@ def _discretise(distributions: list[Distribution], limits: ArrayLike | None) -> 
         raise InputError("compare densities with densities, histograms or samples with their like")
     samples = [(d if isinstance(d, Sample) else Sample(d)).arrays() for d in distributions]
     return _in_cells(samples, bounds)
-
-
-def _same_edges(first: Distribution, second: Distribution) -> bool:
-    return [list(axis) for axis in first.axes] == [list(axis) for axis in second.axes]
 
 
 def _on_grid(densities: list[Distribution], bounds: Array | None) -> Array:
@@ -229,11 +213,8 @@ def _in_cells(samples: list[tuple[Array, Array]], bounds: Array | None) -> tuple
         _, cells = np.unique(cells, return_inverse=True)
     ends = pairwise(np.cumsum([0, *(len(w) for _, w in samples)]))
     parts = [(cells[start:stop], w) for (start, stop), (_, w) in zip(ends, samples, strict=True)]
-    contents, variances = (
-        np.array([np.bincount(own, w**power, cells.max() + 1) for own, w in parts])
-        for power in (1, 2)
-    )
-    return contents, variances
+    sums = [[np.bincount(own, w**power, cells.max() + 1) for own, w in parts] for power in (1, 2)]
+    return np.array(sums[0]), np.array(sums[1])
 
 
 def _quantile(cells: Array, rank: Array, share: Array, splits: int) -> Array:

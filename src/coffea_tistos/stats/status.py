@@ -4,7 +4,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from . import Array
+from .arrays import Array
 
 
 class Status(StrEnum):

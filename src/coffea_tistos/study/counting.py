@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..counts.counts import Counts
+from ..counts import Counts
 from ..inputs.filesets import sources_of
 from ..measurement import Measurement
 from ..processor.execution import Execution
@@ -51,19 +51,15 @@ class Plan:
                 for key in keys:
                     plan.filled_as[key].append((i, name))
             resumable = not any(recipe.functions for recipe in recipes.values())
-            own = replace(
-                execution, checkpoint=folder / f"checkpoint-{i}" if folder and resumable else None
-            )
+            checkpoint = folder / f"checkpoint-{i}" if folder and resumable else None
+            own = replace(execution, checkpoint=checkpoint)
             plan.jobs.append(Job.plan(recipes, files, own, whole=len(groups) == 1))
         return plan
 
     def is_nominal(self, key: Key) -> bool:
         """Whether this variation changes nothing for this dataset."""
-        own, nominal = self.measurements[key], self.measurements[key._replace(variation=NOMINAL)]
-        return (own.recipe.identity, own.background) == (
-            nominal.recipe.identity,
-            nominal.background,
-        )
+        own, plain = self.measurements[key], self.measurements[key._replace(variation=NOMINAL)]
+        return own.recipe.identity == plain.recipe.identity and own.background == plain.background
 
     def _path(self, job: Job, name: str) -> Path | None:
         """Where counts are kept. What a Python function does cannot be known, so those are not."""
@@ -78,11 +74,9 @@ class Plan:
 
     def _run(self, job: Job) -> Mapping[str, Counts]:
         paths = {name: self._path(job, name) for name in job.recipes}
-        counts = {  # with today's labels
-            name: replace(Counts.load(path), recipe=job.recipes[name].described)
-            for name, path in paths.items()
-            if path and path.exists()
-        }
+        kept = {name: Counts.load(path) for name, path in paths.items() if path and path.exists()}
+        # With today's labels.
+        counts = {n: replace(own, recipe=job.recipes[n].described) for n, own in kept.items()}
         if missing := [name for name in paths if name not in counts]:
             for name, part in job.only(missing).run().items():
                 counts[name] = part
@@ -110,9 +104,7 @@ def _shared_files(datasets: Mapping[str, Dataset], apart: bool) -> list[tuple[Da
     owners: dict[Source, set[str]] = {}
     for name, dataset in datasets.items():
         if dataset.friends or apart:
-            own = Dataset.parse(
-                dataset.part(Dataset) | {"metadata": {"dataset": name, **dataset.metadata}}
-            )
+            own = Dataset.parse(dataset.part(Dataset)).named(name)
             groups.setdefault(name if apart else repr(sources_of(own)), (own, set()))[1].add(name)
             continue
         for source in sources_of(dataset)[0]:

@@ -9,14 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from ruamel.yaml import YAML
 
-from ..counts.columns import Columns
-from ..counts.selector import Selector
+from ..counts import Columns, Selector
 from ..errors import InputError
 from ..expressions.syntax import quote
-from ..inputs.scanning import scan
+from ..inputs.chunks import scan
 from ..inputs.trees import BOOKKEEPING, is_root, open_root, open_tree, trees_in
-from ..settings import Dataset, Source
-from ..settings.lines import LEVELS, find_lines, find_particles, level_of
+from ..settings import LEVELS, Dataset, Source, find_lines, find_particles, level_of
 from ..stats import Array
 from ..tables import Table
 
@@ -117,10 +115,8 @@ def _measurement(columns: Columns, names: list[str], lines: list[Line]) -> dict[
     axes = [{"name": quote(axis[0]), "edges": _edges(axis[1])}]
     if best:
         trigger = {"particle": best.particle, "tis": [best.name], "tos": [best.name]}
-        return {
-            "trigger": trigger | ({} if "trig" in best.counts else {"trig": False}),
-            "axes": axes,
-        }
+        without = {} if "trig" in best.counts else {"trig": False}
+        return {"trigger": trigger | without, "axes": axes}
     likely = sorted(names, key=lambda name: "pass" not in name.lower())
     flag = next((quote(n) for n in likely if set(np.unique(_flat(columns, n))) == {0, 1}), None)
     passes = flag or f"{quote(axis[0])} > {np.median(axis[1]):.4g}"

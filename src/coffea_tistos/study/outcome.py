@@ -1,14 +1,14 @@
 """What a study found: results, systematics and scale factors."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..efficiency.estimate import Estimate
 from ..errors import InputError, unknown
-from ..maps.corrections import EmptyBins, OutOfRange, to_correction
-from ..maps.systematics import Systematics, scale_factor
+from ..maps.scale_factors import EmptyBins, OutOfRange, Systematics, scale_factor, to_correction
 from ..result import Result
 from ..settings.axes import same_bins
 from ..tables import TITLES, Table, Tabular, interval, number
@@ -16,6 +16,8 @@ from .parts import NOMINAL, StudySample
 
 if TYPE_CHECKING:
     from correctionlib.schemav2 import Correction
+
+Views = dict[str, Systematics]
 
 
 @dataclass(repr=False)
@@ -38,16 +40,12 @@ class Outcome(Tabular):
     def result(self, measurement: str, sample: str = "data") -> Result:
         return self._varied(measurement, sample)[NOMINAL]
 
-    def efficiency(
-        self, measurement: str, kind: str, sample: str = "data"
-    ) -> dict[str, Systematics]:
+    def efficiency(self, measurement: str, kind: str, sample: str = "data") -> Views:
         """For the "total", the "bins", and each "projection <axis>"."""
         varied = self._varied(measurement, sample)
         return self._shifts(measurement, {name: r[kind].views() for name, r in varied.items()})
 
-    def scale_factor(
-        self, measurement: str, kind: str, sample: str = "data"
-    ) -> dict[str, Systematics]:
+    def scale_factor(self, measurement: str, kind: str, sample: str = "data") -> Views:
         """Likewise. A variation acts on data and simulation together, so common effects cancel."""
         varied = self._varied(measurement, sample)
         if not (simulation := self.samples[sample].simulation):
@@ -55,46 +53,31 @@ class Outcome(Tabular):
         simulated, ratios = self._varied(measurement, simulation.name), {}
         for name, result in varied.items():
             below = simulated[name][kind].views()
-            ratios[name] = {
-                view: scale_factor(estimate, below[view])
-                for view, estimate in result[kind].views().items()
-                if view in below and same_bins(estimate.axes, below[view].axes)
-            }
+            above = result[kind].views()
+            alike = (v for v in above if v in below and same_bins(above[v].axes, below[v].axes))
+            ratios[name] = {view: scale_factor(above[view], below[view]) for view in alike}
         return self._shifts(measurement, ratios)
 
-    def _shifts(
-        self, measurement: str, varied: dict[str, dict[str, Estimate]]
-    ) -> dict[str, Systematics]:
+    def _shifts(self, measurement: str, varied: dict[str, dict[str, Estimate]]) -> Views:
         sources, nominal = self.sources[measurement], varied.pop(NOMINAL)
-        return {
-            view: Systematics.of(
-                estimate, {n: v[view] for n, v in varied.items() if view in v}, sources
-            )
-            for view, estimate in nominal.items()
-        }
+        others = {view: {n: v[view] for n, v in varied.items() if view in v} for view in nominal}
+        return {view: Systematics.of(own, others[view], sources) for view, own in nominal.items()}
 
     def parts(self) -> list[tuple[str, str, StudySample]]:
         """Every measurement, kind of efficiency and sample."""
-        return [
-            (measurement, kind, self.samples[sample])
-            for measurement, samples in self.results.items()
-            for sample, varied in samples.items()
-            for kind in varied[NOMINAL]
-        ]
+        each = ((name, s) for name in self.results for s in self.samples.values())
+        return [(name, kind, s) for name, s in each for kind in self.result(name, s.name)]
 
     def corrections(self) -> tuple[list["Correction"], list[str]]:
         """The scale factors as "<measurement>[_<kind>][_<period>]", and what to know about them."""
         corrections, notes = [], []
+        export = partial(to_correction, empty_bins=self.empty_bins, out_of_range=self.out_of_range)
         for measurement, kind, sample in (part for part in self.parts() if part[2].simulation):
             name = "_".join(filter(None, (measurement, kind * (kind != "pass"), sample.period)))
             views = self.scale_factor(measurement, kind, sample.name)
             binned = views.get("bins", views["total"])
             try:
-                corrections.append(
-                    to_correction(
-                        name, binned, empty_bins=self.empty_bins, out_of_range=self.out_of_range
-                    )
-                )
+                corrections.append(export(name, binned))
             except InputError as error:
                 notes.append(f"Not exported: {error}.")
                 continue
@@ -103,26 +86,14 @@ class Outcome(Tabular):
         return corrections, notes
 
     def table(self) -> Table:
-        def cells(views: dict[str, Systematics] | None) -> list[str]:
-            total = views and views["total"]
-            return (
-                [interval(total.nominal), number(total.combined) * bool(total.sources)]
-                if total
-                else ["", ""]
-            )
+        def cells(views: Views) -> list[str]:
+            total = views["total"]
+            return [interval(total.nominal), number(total.combined) * bool(total.sources)]
 
         rows = []
         for name, kind, sample in self.parts():
-            ratio = self.scale_factor(name, kind, sample.name) if sample.simulation else None
-            own = self.efficiency(name, kind, sample.name)
-            rows.append([name, sample.name, TITLES[kind], *cells(own), *cells(ratio)])
-        header = (
-            "measurement",
-            "sample",
-            "",
-            "total",
-            "systematic",
-            "data / simulation",
-            "systematic",
-        )
-        return Table(header, rows)
+            own = name, kind, sample.name
+            ratio = cells(self.scale_factor(*own)) if sample.simulation else ["", ""]
+            rows.append([name, sample.name, TITLES[kind], *cells(self.efficiency(*own)), *ratio])
+        numbers = "total", "systematic", "data / simulation", "systematic"
+        return Table(["measurement", "sample", "", *numbers], rows)

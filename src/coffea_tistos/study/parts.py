@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, PlainValidator, PositiveFloat, WithJsonSchema, model_validator
@@ -11,17 +11,14 @@ from ..background import AnyMethod, Count, to_method
 from ..background.method import Background
 from ..counts.lumi_mask import LumiMask
 from ..errors import InputError, prefixed
-from ..maps.corrections import RESERVED
+from ..maps.scale_factors import RESERVED
 from ..measurement import Measurement
-from ..settings import AxisList, Dataset, Quantity, Settings
-from ..settings.base import Items, Span, anchored, listed
-from ..settings.model import Shape
-from ..settings.pairs import Pairs
+from ..settings import AxisList, Dataset, Pairs, Quantity, Shape
+from ..settings.base import Items, Settings, Span, anchored, listed
 
 NOMINAL = "nominal"
-Period = Annotated[
-    str, Field(coerce_numbers_to_str=True), WithJsonSchema({"type": ["string", "integer"]})
-]
+_WRITTEN = WithJsonSchema({"type": ["string", "integer"]})
+Period = Annotated[str, Field(coerce_numbers_to_str=True), _WRITTEN]
 
 
 def _to_mask(given: object) -> LumiMask:
@@ -42,13 +39,11 @@ class StudyDataset(Dataset):
     cuts: Items[Quantity] = ()
     weights: Items[Quantity] = ()
     define: dict[str, Quantity] = {}
-    lumi_mask: Annotated[LumiMask, PlainValidator(_to_mask, json_schema_input_type=str)] | None = (
-        None
-    )
+    lumi_mask: Annotated[LumiMask, PlainValidator(_to_mask, str)] | None = None
     background: AnyMethod | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class StudySample:
     """The datasets that are summed. Data have the `simulation` that they are divided by, if any."""
 
@@ -68,33 +63,16 @@ def samples_of(datasets: Mapping[str, StudyDataset]) -> dict[str, StudySample]:
     for name, dataset in datasets.items():
         groups.setdefault((dataset.simulation, dataset.period), []).append(name)
     plain = {key: StudySample(*key, names) for key, names in groups.items()}
-    return {
-        own.name: own
-        if own.simulated
-        else replace(own, simulation=plain.get((True, own.period), plain.get((True, ""))))
-        for own in plain.values()
-    }
+    for own in (own for own in plain.values() if not own.simulated):
+        own.simulation = plain.get((True, own.period), plain.get((True, "")))
+    return {own.name: own for own in plain.values()}
 
 
 class Variation(Settings):
-    """What differs from the nominal measurement.
+    """What differs from the nominal measurement. Those of one `source` count by the largest shift.
 
-    Parameters
-    ----------
-    source
-        Variations of one source count once, by their largest shift.
-    background, method
-        Another method with its settings, or the other fit method with the same model.
-    components, range
-        Other shapes by component, and another fit range.
-    signal, sidebands
-        Other windows.
-    axes
-        Another binning. It changes only the totals.
-    cuts, more_cuts, candidates
-        In place of the measurement's cuts, beside them, and other pairs.
-    weights, more_weights
-        In place of the measurement's and the dataset's weights, and beside them.
+    `method` is the other fit with the same model. Other `axes` change only the totals. `cuts` and
+    `weights` replace the nominal ones; `more_cuts` and `more_weights` add to them.
     """
 
     source: str | None = None
@@ -155,20 +133,14 @@ class StudyMeasurement(Measurement):
                 method = Count(nominal.variable, window=nominal.span)
         # A model's cuts define the sample, so they stay whichever method is used.
         inherited = [cut for cut in nominal.cuts if cut not in method.needs.cuts]
-        cuts = self.cuts if change.cuts is None else change.cuts
+        cuts = *(self.cuts if change.cuts is None else change.cuts), *change.more_cuts
         weights = (*self.weights, *dataset.weights) if change.weights is None else change.weights
         changed = {
             "background": method,
             "alternatives": (),
             "axes": self.axes if change.axes is None else change.axes,
             "candidates": change.candidates or self.candidates,
-            "cuts": (
-                *listed(dataset.lumi_mask),
-                *dataset.cuts,
-                *cuts,
-                *change.more_cuts,
-                *inherited,
-            ),
+            "cuts": (*listed(dataset.lumi_mask), *dataset.cuts, *cuts, *inherited),
             "weights": (*weights, *change.more_weights),
             "define": {**define, **self.define, **dataset.define},
         }

@@ -1,25 +1,55 @@
-"""The report of a study."""
+"""A study's results and its report as files."""
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from .. import plots
-from ..maps.systematics import RULE, Systematics
+from ..files import slug, write_json
+from ..maps.scale_factors import RULE, Systematics, write_corrections
 from ..output.printing import remarks
 from ..report import measurements as show
 from ..report.measurements import titled
 from ..report.page import Page, write_page
 from ..result import Result
-from ..settings.axes import same_bins
+from ..settings.axes import describe_axis, same_bins
 from ..tables import TITLES
 from .outcome import Outcome
 from .parts import NOMINAL, StudySample
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+FORMAT = 1
+
+
+def save_study(folder: Path, outcome: Outcome) -> None:
+    """Each result, summary.json with the systematics, and scale_factors.json."""
+    summary: dict[str, Any] = {}
+    for measurement, kind, sample in outcome.parts():
+        axes = [describe_axis(axis) for axis in outcome.result(measurement, sample.name).axes]
+        own = summary.setdefault(measurement, {"axes": axes, "samples": {}})["samples"]
+        found = {"efficiency": outcome.efficiency(measurement, kind, sample.name)}
+        if sample.simulation:
+            found["scale_factor"] = outcome.scale_factor(measurement, kind, sample.name)
+        stored = {what: {v: _stored(views[v]) for v in views} for what, views in found.items()}
+        own.setdefault(sample.name, {})[kind] = stored
+    for measurement, samples in outcome.results.items():
+        for name, varied in samples.items():
+            for variation, result in varied.items():
+                parts = map(slug, (measurement, name.replace(" ", "_", 1), variation))
+                result.save(folder.joinpath("results", *parts).with_suffix(".json"))
+    header = {"format": FORMAT, "kind": "a study summary", "rule": RULE}
+    write_json(folder / "summary.json", header | {"measurements": summary})
+    if corrections := outcome.corrections()[0]:
+        write_corrections(folder / "scale_factors.json", corrections)
+    else:
+        (folder / "scale_factors.json").unlink(missing_ok=True)
+
+
+def _stored(found: Systematics) -> dict[str, object]:
+    shown = {name: getattr(found.nominal, name) for name in ("value", "low", "high", "status")}
+    shifts = {"variations": found.variations, "sources": found.sources}
+    return shown | shifts | {"systematic": found.combined}
 
 
 def attention(outcome: Outcome) -> list[str]:
@@ -34,9 +64,7 @@ def attention(outcome: Outcome) -> list[str]:
     return found + outcome.corrections()[1]
 
 
-def write_study_report(
-    folder: Path, outcome: Outcome, title: str, style: str, all_fits: bool
-) -> None:
+def write_report(folder: Path, outcome: Outcome, title: str, style: str, all_fits: bool) -> None:
     with write_page(folder / "report.html", title, style, folder) as page:
         page.attention += attention(outcome)
         page.chapter("Summary")
@@ -67,10 +95,8 @@ def _show_variations(page: Page, varied: dict[str, Result], sample: str) -> None
     kind, nominal = next(iter(varied[NOMINAL].items()))
     alike = {name: own[kind] for name, own in varied.items() if same_bins(own.axes, nominal.axes)}
     for axis in nominal.axes if len(alike) > 1 else ():
-        with page.figure(f"Methods and variations against {axis.name}, {sample}") as figure:
-            plots.overlay(
-                figure.subplots(), {n: own.project(axis.name) for n, own in alike.items()}
-            )
+        with page.axes(f"Methods and variations against {axis.name}, {sample}") as ax:
+            plots.overlay(ax, {name: own.project(axis.name) for name, own in alike.items()})
 
 
 def _show_uncertainties(
@@ -81,13 +107,10 @@ def _show_uncertainties(
     if simulation := sample.simulation and sample.simulation.name:
         page.section(f"Scale factors: {name} against {simulation}")
         ratios = outcome.scale_factor(measurement, kind, sample.name)
-        simulated = outcome.efficiency(measurement, kind, simulation)
+        both = {n: outcome.efficiency(measurement, kind, n) for n in (sample.name, simulation)}
         for view, ratio in ratios.items():
             if len(ratio.nominal.axes) == 1:
-                curves = {
-                    sample.name: efficiency[view].nominal,
-                    simulation: simulated[view].nominal,
-                }
+                curves = {name: own[view].nominal for name, own in both.items()}
                 caption = f"{name} and {simulation} against {ratio.nominal.axes[0].name}"
                 with page.figure(f"{caption}; the band is systematic") as figure:
                     top, bottom = plots.ratio_panels(figure)
@@ -101,7 +124,7 @@ def _show_uncertainties(
         _show_systematics(page, efficiency, f"Efficiency, {name}")
 
 
-def _draw_ratio(panel: "Axes", ratio: Systematics) -> None:
+def _draw_ratio(panel: "plots.Axes", ratio: Systematics) -> None:
     value, edges = ratio.nominal.value, plots.drawn_edges(ratio.nominal.axes[0])
     heights = np.nan_to_num(2 * ratio.combined)
     panel.bar(edges[:-1], heights, np.diff(edges), value - heights / 2, align="edge", color="0.85")

@@ -9,47 +9,37 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ..counts.counts import Counts
+from ..counts import Counts
 from ..errors import InputError, prefixed
 from ..files import PathLike, check_writable
-from ..maps.corrections import EmptyBins, OutOfRange
+from ..maps.scale_factors import EmptyBins, OutOfRange
 from ..measurement import Measurement
 from ..processor.execution import CoffeaExecutor, Execution, start_workers
 from ..result import Result
 from ..selection.classifier import Classifiers
-from ..settings import REQUIRED, AsDict, Files, Settings, Takes, default, replacing
-from ..settings.base import Style
+from ..settings import Files
+from ..settings.base import REQUIRED, AsDict, Settings, Style, Takes, default, replacing
 from .counting import Key, Plan
 from .outcome import Outcome
 from .parts import NOMINAL, StudyDataset, StudyMeasurement, StudySample, samples_of
-from .report import write_study_report
-from .saving import save_study
+from .report import save_study, write_report
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _SOME = Field(min_length=1)
 Datasets = Takes[Mapping[str, Files | AsDict], Annotated[dict[str, StudyDataset], _SOME]]
-Measurements = Takes[
-    Mapping[str, Measurement | AsDict], Annotated[dict[str, StudyMeasurement], _SOME]
-]
+_Held = Annotated[dict[str, StudyMeasurement], _SOME]
+Measurements = Takes[Mapping[str, Measurement | AsDict], _Held]
 
 
 class Study(Settings):
-    """Datasets, and measurements with their variations.
+    """Datasets, and measurements with their variations, which all start from `defaults`.
 
     >>> outcome = Study.load("study.yaml").run("results")
 
-    Parameters
-    ----------
-    defaults
-        Settings that every measurement starts from.
-    classifiers
-        Trained models by name, for use in any expression.
-    empty_bins, out_of_range
-        The policies of the exported scale factors.
-    fit_plots
-        Draw the fits of "all" variations, or only the "nominal" ones.
+    `classifiers` are trained models by name, for use in any expression. `empty_bins` and
+    `out_of_range` are as in `to_correction`. `fit_plots` says whose fits are drawn.
     """
 
     datasets: Datasets = REQUIRED
@@ -84,13 +74,10 @@ class Study(Settings):
     def _has_simulation(self) -> Self:
         for name, measurement in self.measurements.items():
             for sample in self.samples.values() if measurement.reference_from_simulation else ():
-                if not sample.simulated and (
-                    not sample.simulation or sample.simulation.datasets[1:]
-                ):
-                    raise InputError(
-                        f"{name} takes a reference from simulation, so {sample.name} "
-                        "needs one simulated dataset"
-                    )
+                simulated = sample.simulation.datasets if sample.simulation else []
+                if not sample.simulated and len(simulated) != 1:
+                    cause = f"{name} takes a reference from simulation"
+                    raise InputError(f"{cause}, so {sample.name} needs one simulated dataset")
         return self
 
     @cached_property
@@ -150,9 +137,7 @@ class Study(Settings):
         outcome = Outcome(results, self.samples, sources, self.empty_bins, self.out_of_range)
         if output is not None:
             save_study(Path(output), outcome)
-            write_study_report(
-                Path(output), outcome, self.title, self.style, self.fit_plots == "all"
-            )
+            write_report(Path(output), outcome, self.title, self.style, self.fit_plots == "all")
         return outcome
 
     def _estimate(
@@ -165,9 +150,7 @@ class Study(Settings):
         if reference and method.fits:
             method = method.replace(reference=reference.parameters)
         luminosity = {key.dataset: self.datasets[key.dataset].luminosity for key in keys}
-        return first.estimate(
-            {key.dataset: counts[key] for key in keys}, method, luminosity=luminosity
-        )
+        return first.estimate({k.dataset: counts[k] for k in keys}, method, luminosity=luminosity)
 
     @classmethod
     def json_schema(cls) -> dict[str, Any]:
