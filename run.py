@@ -9,7 +9,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 HOME = ROOT / ".venv"
 PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-COMMANDS = {"demo": ["-m", "coffea_tistos", "demo"], "test": ["-m", "pytest"], "setup": ["-c", ""]}
+COMMANDS = {
+    "demo": ["-m", "coffea_tistos", "demo"],
+    "test": ["-m", "pytest", "-n", "2"],
+    "setup": ["-c", ""],
+}
 
 
 def set_up() -> None:

@@ -11,6 +11,7 @@ from harness import TISTOS, Bench, best_time, row, timed, write_settings
 
 import coffea_tistos as ct
 from coffea_tistos import toys
+from coffea_tistos.inputs.wide_trees import fast_zlib
 
 MEASUREMENT = ct.Measurement(trigger=toys.TRIGGER, axes=toys.AXES, background=toys.SIDEBANDS)
 PEAK = {
@@ -24,7 +25,7 @@ PEAK = {
 
 
 def only_reading(paths, branches):
-    """Stock uproot with the same fast zlib as ours, a file at a time so nothing unpacks twice."""
+    """Stock uproot, a file at a time so that nothing unpacks twice."""
     for path in paths:
         uproot.open(path, array_cache=None)[toys.TREE].arrays(filter_name=branches, library="np")
 
@@ -41,13 +42,10 @@ def filling(bench):
             f"{times[0]:.2f} s on one thread",
             f"{times[1]:.2f} s on two",
         )
-    row("only reading", f"{best_time(lambda: only_reading(paths, branches)):.2f} s")
-    uproot.compression._DecompressZLIB.library = "zlib"
-    row(
-        "only reading, uproot's default zlib",
-        f"{best_time(lambda: only_reading(paths, branches)):.2f} s",
-    )
-    uproot.compression._DecompressZLIB.library = "deflate"
+    stock = best_time(lambda: only_reading(paths, branches))
+    with fast_zlib():
+        fast = best_time(lambda: only_reading(paths, branches))
+    row("only reading", f"{fast:.2f} s", f"with uproot's default zlib {stock:.2f} s")
 
 
 def run_interface(name, paths):
@@ -90,6 +88,10 @@ def interfaces(bench):
             TISTOS, "sideband", *bench.flags("sideband", paths), "--output", output, repeats=3
         )
         cells = [f"command line {base.seconds:.2f} s"]
+        flags = *bench.flags("sideband", paths), "--processes", 2, "--output", output
+        cells.append(
+            f"with --processes 2 {timed(TISTOS, 'sideband', *flags, repeats=3).seconds:.2f} s"
+        )
         for name in ("Runner", "embedded", "dask-awkward"):
             run = timed(sys.executable, __file__, "--interface", name, *paths, repeats=3)
             np.testing.assert_allclose(
@@ -119,7 +121,7 @@ def many_lines(bench):
     branches = ["*xDecision*", "B_M", "B_PT", "B_ETA"]
     own, reading = (
         best_time(lambda: ct.read_counts(lines, paths, threads=1)),
-        best_time(lambda: only_reading(paths, branches)),
+        best_time(fast_zlib()(lambda: only_reading(paths, branches))),
     )
     row(
         "50 lines on one thread",

@@ -166,6 +166,12 @@ class Failing(processor.IterativeExecutor):
         )
 
 
+def test_large_settings_reach_every_dask_worker(client, files, events):
+    table = np.random.default_rng(0).random(50_000)
+    weighted = MEASUREMENT.replace(weights=lambda events: table[events["nPVs"]])
+    assert_same_counts(weighted.read(files, client=client), weighted.fill(events))
+
+
 def test_job_on_an_executor_never_comes_up_short_and_resumes(events, tmp_path, monkeypatch):
     for i in range(9):
         toys.write_tree(tmp_path / f"{i}.root", select(events, slice(i, None, 9)))

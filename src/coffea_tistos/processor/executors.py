@@ -17,6 +17,7 @@ from ..errors import InputError
 # An executor gives one sum at its end. For a checkpoint the tasks go in rounds, which grow until
 # waiting for the last task of each costs little.
 FIRST_ROUND, GROWTH, LARGE_ROUND, ROUNDS = 4, 4, 1024, 16
+HEAVY_BYTES = 100_000  # larger work, as with a BDT, goes once to each dask worker, not to each task
 
 
 class OnFile(Protocol):
@@ -77,8 +78,8 @@ class Workers:
         packed = cloudpickle.dumps(function)
         work: Callable[..., _Done] = partial(_run, packed)
         executor = self.executor.copy(desc=title)
-        if isinstance(executor, DaskExecutor):  # one copy for each worker, and not for each task
-            executor, work = executor.copy(heavy_input=packed), lambda pair: _run(pair[1], pair[0])
+        if isinstance(executor, DaskExecutor) and len(packed) > HEAVY_BYTES:
+            executor, work = executor.copy(heavy_input=packed), _run_shared
         done, error = executor(items, work, None)
         if error := error or (done and done.error):
             raise error
@@ -109,3 +110,8 @@ def _run(packed: bytes, item: WorkItem) -> _Done:
         return _Done(1, _unpacked(packed)(item.entrystart, item.usermeta["task"]))
     except InputError as error:
         return _Done(error=InputError(str(error)))  # without its cause, which may not pickle
+
+
+def _run_shared(item_and_packed: tuple[WorkItem, bytes]) -> _Done:
+    """Not a lambda, which dask would group with coffea's own and then keep on one worker."""
+    return _run(item_and_packed[1], item_and_packed[0])
