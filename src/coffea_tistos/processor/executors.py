@@ -1,5 +1,6 @@
 """Running tasks on any of coffea's executors, as `Threads` runs them here."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
@@ -8,7 +9,7 @@ from functools import lru_cache, partial
 from typing import Any, Protocol, TypeVar
 
 import cloudpickle
-from coffea.processor import DaskExecutor, FuturesExecutor
+from coffea.processor import DaskExecutor, FuturesExecutor, TaskVineExecutor
 from coffea.processor.executor import ExecutorBase, WorkItem
 from coffea.util import coffea_console
 
@@ -80,6 +81,8 @@ class Workers:
         executor = self.executor.copy(desc=title)
         if isinstance(executor, DaskExecutor) and len(packed) > HEAVY_BYTES:
             executor, work = executor.copy(heavy_input=packed), _run_shared
+        if isinstance(executor, TaskVineExecutor):
+            gc.collect()  # the manager of its last call holds the port until then
         done, error = executor(items, work, None)
         if error := error or (done and done.error):
             raise error
