@@ -19,6 +19,9 @@ from coffea_tistos import toys
 from coffea_tistos.inputs.trees import trees_in
 from coffea_tistos.inputs.wide_trees import SelectiveClasses, skipped_branches
 from coffea_tistos.processor import job
+from coffea_tistos.processor.execution import Execution
+from coffea_tistos.processor.job import Job
+from coffea_tistos.settings import Dataset
 
 MEASUREMENT = toy_measurement()
 REAL_FILES = sorted(str(path.relative_to(SHARED)) for path in SHARED.glob("data/*/*.root"))
@@ -222,6 +225,8 @@ def test_friends(files, events, tmp_path, splits):
     measurement = toy_measurement(weights="w")
     counts = measurement.read(files, friends=tmp_path / "*.root", friend_tree="extra")
     assert_same_counts(counts, measurement.fill(events | {"w": weights}))
+    unused = toy_measurement().read(files, friends=tmp_path / "*.root")
+    assert_same_counts(unused, toy_measurement().fill(events))
     with pytest.raises(ct.InputError, match="entries, but its friend"):
         measurement.read(
             files[::-1] if len(splits) == 2 else files[:2], friends=tmp_path / "*.root"
@@ -371,3 +376,27 @@ def test_a_hundred_thousand_bins(events):
     measurement = toy_measurement(axes=axes, background=toys.SIDEBANDS)
     total = measurement.estimate(measurement.fill(events)).tos.total
     assert abs(total.value - toys.Toy().truth()["tos"]["total"]) < 3 * total.error
+
+
+def test_maps_and_quantiles_take_a_fileset_of_one_dataset(files, events, tmp_path):
+    measurement, fileset = toy_measurement(), {"data": {"files": dict.fromkeys(files, toys.TREE)}}
+    (tmp_path / "set.json").write_text(json.dumps(fileset))
+    efficiency = measurement.estimate(measurement.fill(events)).tos
+    for given in (fileset, fileset["data"], tmp_path / "set.json"):
+        np.testing.assert_array_equal(
+            ct.apply_map(efficiency, given).efficiencies,
+            ct.apply_map(efficiency, events).efficiencies,
+        )
+    with pytest.raises(ct.InputError, match="takes one dataset"):
+        ct.equal_population_axes(measurement, {"a": files[:1], "b": files[1:]}, {"B_PT": 2})
+    with pytest.raises(ct.InputError, match="must be the only input"):
+        measurement.read([tmp_path / "set.json", files[0]])
+
+
+def test_checkpoint_of_a_job_that_skipped_a_file_does_not_hide_it(files, tmp_path):
+    def plan(skip):
+        execution = Execution(skip_bad_files=skip, checkpoint=tmp_path / "saved")
+        return Job.plan({"": toy_measurement().recipe}, Dataset(files[0]), execution, whole=True)
+
+    assert plan(True).tasks == plan(False).tasks
+    assert plan(True).key != plan(False).key

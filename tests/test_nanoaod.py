@@ -7,6 +7,7 @@ import awkward as ak
 import dask
 import hist
 import numpy as np
+import pandas as pd
 import pytest
 import uproot
 from coffea import processor
@@ -117,6 +118,36 @@ def test_collection_and_pairs_in_every_way(nano, path):
     n = ak.num(nano["Muon"])[ak.num(nano["Jet"]) > 0]
     for measurement, expected in ((muons, ak.sum(n)), (pairs, ak.sum(n * (n - 1)))):
         assert {counts.values.sum() for _, counts in every_way(measurement, path)} == {expected}
+
+
+COMPUTED = {
+    "redefined": ({"define": {"MET_pt": "2 * MET.pt"}}, "MET_pt"),
+    "redefined by a function": ({"define": {"MET_pt": lambda e: 2 * e["MET_pt"]}}, "MET_pt"),
+    "of each candidate": ({"define": {"x": "Jet_pt + MET_pt"}, "candidates": "Jet"}, "x"),
+    "of a pair": ({"candidates": ct.Pairs("Muon")}, "probe_pt"),
+}
+
+
+@pytest.mark.parametrize("case", COMPUTED)
+def test_functions_see_what_expressions_see(nano, path, case):
+    settings, name = COMPUTED[case]
+    plain = ct.Measurement(trigger=ct.PassFail(f"{name} > 40"), **settings)
+    expected = plain.read(path).values
+    assert expected.min() > 100
+    for function in (lambda events: events[name] > 40, lambda events: getattr(events, name) > 40):
+        measurement = plain.replace(trigger=ct.PassFail(function))
+        for way, counts in every_way(measurement, path):
+            np.testing.assert_array_equal(counts.values, expected, way)
+
+
+@pytest.mark.parametrize("kind", [dict, pd.DataFrame])
+def test_functions_see_definitions_on_plain_columns(kind):
+    def passes(events):
+        return events["x"] > len(events["y"]) * ("y" in events)
+
+    measurement = ct.Measurement(trigger=ct.PassFail(passes), define={"x": "2 * x"})
+    counts = measurement.fill(kind({"x": np.arange(10), "y": np.zeros(10)}))
+    assert counts.values.tolist() == [6, 4]
 
 
 def test_functions_see_nanoevents_and_friends_in_read(nano, path, tmp_path):

@@ -1,6 +1,6 @@
 from . import toys as toys
-from .background.counting import Count as Count
 from .background.fitting import FitAndCount as FitAndCount
+from .background.method import Count as Count
 from .background.sidebands import Sidebands as Sidebands
 from .background.splot import SPlot as SPlot
 from .counts.counts import Counts as Counts

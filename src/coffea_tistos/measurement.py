@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Self, Unpack, overload
+from typing import Annotated, Any, Self, Unpack, overload
 
 import numpy as np
 from pydantic import PlainValidator, model_validator
@@ -17,7 +17,7 @@ from .errors import InputError
 from .files import PathLike
 from .inputs.filesets import Fileset, as_datasets
 from .pipeline import Refits, estimate
-from .processor.execution import CoffeaExecutor, Execution, ReadOptions, start_workers
+from .processor.execution import CoffeaExecutor, DaskClient, Execution, ReadOptions, start_workers
 from .processor.filler import NOMINAL, Filler
 from .processor.job import plan_jobs
 from .result import Result
@@ -25,9 +25,6 @@ from .settings import Axes, Candidates, Files, Pairs, Trigger, check_size, to_tr
 from .settings.base import REQUIRED, AsDict, Items, Several, Takes, default, replacing
 from .settings.quantity import Definitions, Events, Quantities, Quantity, QuantityLike
 from .stats import Array
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 _Trigger = Annotated[Trigger, PlainValidator(to_trigger, json_schema_input_type=Trigger)]
 AnyTrigger = Takes[Trigger | AsDict, _Trigger]
@@ -119,7 +116,7 @@ class Measurement(Inference):
         friend_tree: str | None = None,
         threads: int | None = None,
         executor: CoffeaExecutor = None,
-        client: Client | None = None,
+        client: DaskClient = None,
         progress: bool = False,
         skip_bad_files: bool = False,
         checkpoint: PathLike | None = None,
@@ -171,7 +168,7 @@ def read_counts(
     friend_tree: str | None = None,
     threads: int | None = None,
     executor: CoffeaExecutor = None,
-    client: Client | None = None,
+    client: DaskClient = None,
     progress: bool = False,
     skip_bad_files: bool = False,
     checkpoint: PathLike | None = None,

@@ -22,7 +22,8 @@ from .settings import AsDict
 from .stats import CONFIDENCE, Interval, Status
 
 MAX_WEIGHT = 1e50  # so that its fourth power is still a number
-Refits = Mapping[tuple[int, ...], MethodLike]
+Index = tuple[int, ...]
+Refits = Mapping[Index, MethodLike]
 
 
 def estimate(
@@ -128,9 +129,7 @@ def _nothing_left(datasets: list[Counts]) -> InputError:
     return InputError(f"none of {flow.read:,} candidates is left; {reason}")
 
 
-def _extract(
-    counts: Counts, method: Background, refit: Mapping[tuple[int, ...], Background]
-) -> Extraction:
+def _extract(counts: Counts, method: Background, refit: Mapping[Index, Background]) -> Extraction:
     found = method.extract(counts)
     shape = tuple(map(len, counts.axes))
     for index, other in refit.items():

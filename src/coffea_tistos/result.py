@@ -1,7 +1,6 @@
 """`Result`: the efficiencies of one measurement, with all that is needed to trust them."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from . import tables
 from .efficiency.estimate import Efficiency
@@ -11,9 +10,6 @@ from .fit.results import FitResult
 from .output import printing, results
 from .report.measurements import write_result_report
 from .settings.base import Style
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 
 class Result(printing.Findings, tables.Tabular, Mapping[str, Efficiency]):
@@ -70,7 +66,7 @@ class Result(printing.Findings, tables.Tabular, Mapping[str, Efficiency]):
     def table(self) -> tables.Table:
         return printing.table(self)
 
-    def to_dataframe(self) -> "DataFrame":
+    def to_dataframe(self) -> tables.Frame:
         """One row for each efficiency and bin."""
         import pandas as pd
 

@@ -1,10 +1,12 @@
 """Results as tables, for a terminal, a notebook or pandas. Cells are text, whatever they hold."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import islice, pairwise, product
-from typing import TYPE_CHECKING, SupportsFloat
+from typing import TYPE_CHECKING, SupportsFloat, TypeAlias
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from .stats import Array, Status
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+Frame: TypeAlias = "DataFrame"  # which is slow to import
 SCALE_FACTOR = "scale factor"
 TITLES = {"tos": "TOS", "tis": "TIS", "trig": "Trig", "pass": "Pass"}
 
@@ -114,7 +117,7 @@ def every_bin(axes: Sequence[Axis]) -> Iterable[tuple[tuple[int, ...], tuple[str
     return zip(np.ndindex(*map(len, axes)), product(*map(bin_labels, axes)), strict=True)
 
 
-def dataframe(binned: Binned) -> "DataFrame":
+def dataframe(binned: Binned) -> DataFrame:
     import pandas as pd
 
     columns = {}

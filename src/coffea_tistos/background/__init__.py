@@ -1,4 +1,4 @@
-"""From `Counts` to `Yields`. Each method is one module, and is registered here.
+"""From `Counts` to `Yields`. Each method is registered here.
 
 `Count` suits simulation, pure samples and ready-made sWeights. `Sidebands` needs no model, but a
 background that is linear. `FitAndCount` assumes least: every bin has its own shapes. `SPlot` fits
@@ -12,9 +12,8 @@ from pydantic import PlainValidator
 
 from ..errors import InputError, unknown
 from ..settings import AsDict, Takes
-from .counting import Count
 from .fitting import FitAndCount
-from .method import Background
+from .method import Background, Count
 from .sidebands import Sidebands
 from .splot import SPlot
 

@@ -1,21 +1,23 @@
-"""What every way to remove background does: name the mass edges that it needs, and give yields."""
+"""What every way to remove background does, and `Count`, which removes none."""
+
+from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import hist
 import numpy as np
+from pydantic import Field, model_validator
 
-from ..counts import Counts
+from ..counts import Counts, edge_positions
 from ..errors import InputError
 from ..settings import AsDict, Axis, Quantity, Settings, Span, check_size, even_edges, label_of
-from .yields import Extraction
+from ..settings.base import SpanLike, Takes, default, replacing
+from .yields import Extraction, Yields, flatten
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(NamedTuple):
     """What must be filled for a method."""
 
     variable: str | None = None  # the discriminating one
@@ -84,3 +86,31 @@ def mass_axis(needs: Sequence[Needs]) -> Axis | None:
     edges = np.union1d(edges, extra[np.abs(extra[:, None] - edges).min(axis=1) > width / 4])
     label = next((own.label for own in needs if own.label), "")
     return hist.axis.Variable(edges, name=variables[0], label=label, flow=False)
+
+
+class Count(Background):
+    """No background treatment; optionally only within a `window` of a `variable`.
+
+    >>> Count("B_M", window=(5230, 5330))
+    """
+
+    variable: str | None = Field(default=None, kw_only=False)
+    window: Takes[SpanLike | None, Span | None] = default(None)
+    method: Literal["count"] = "count"
+    subtracts = False
+    replace = replacing(lambda: Count)
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if (self.variable is None) != (self.window is None):
+            raise InputError("a window needs its variable, and a variable its window")
+        return self
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(self.variable, (self.window,) if self.window else ())
+
+    def _extract(self, counts: Counts) -> Extraction:
+        inside = slice(*edge_positions(counts.mass, self.window)) if self.window else slice(None)
+        values, variances = (part[..., inside].sum(axis=-1) for part in flatten(counts))
+        return Extraction({"signal": Yields.independent(counts, values, variances)})

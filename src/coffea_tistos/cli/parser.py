@@ -95,12 +95,12 @@ def build_parser() -> Parser:
     apply.add_argument("--clamp", action="store_true", help="outside the map, use the nearest bin")
     apply.add_argument("--output", metavar="FRIEND.root", help="a friend tree of the efficiencies")
 
-    separation = command("separation", "selections:separation", "rank variables by separation")
+    separation = command("separation", "studies:separation", "rank variables by separation")
     _sample_flags(separation, required=True)
     separation.add_argument("--fraction", type=float, default=0.5, help="of signal (default 0.5)")
     separation.add_argument("--output", metavar="RANKING.json")
 
-    train = command("train", "selections:train", "train and validate k-fold BDTs")
+    train = command("train", "studies:train", "train and validate k-fold BDTs")
     train.add_argument("--config", metavar="TRAINING.yaml", help="all settings; flags override it")
     _sample_flags(train, required=False)
     many(train, "--event-id", "EXPRESSION", "keeps the candidates of an event in one fold")
@@ -109,7 +109,7 @@ def build_parser() -> Parser:
     train.add_argument("--no-report", action="store_true", help="write only the models and metrics")
     train.add_argument("--output", type=Path, required=True, metavar="FOLDER")
 
-    score = command("score", "selections:score", "write a BDT's score as a friend tree")
+    score = command("score", "studies:score", "write a BDT's score as a friend tree")
     score.add_argument("model", metavar="MODEL.json")
     many(score, "--path", "FILE", "the sample", required=True)
     score.add_argument("--tree")

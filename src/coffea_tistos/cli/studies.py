@@ -1,4 +1,4 @@
-"""`tistos inspect|run|schema`."""
+"""The commands of whole workflows: `tistos inspect|run|schema` and `separation|train|score`."""
 
 import json
 import os
@@ -6,13 +6,17 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..errors import InputError
-from ..files import write_text
-from ..inputs.filesets import is_remote, sources_of
-from ..settings import Dataset
+from ..files import check_writable, write_json, write_text
+from ..inputs.filesets import is_remote, paths_of, sources_of
+from ..selection.classifier import Classifier
+from ..selection.training import Training
+from ..selection.variables import rank_variables
+from ..settings import AsDict, Dataset
 from ..study import inspection
 from ..study.report import attention
 from ..study.study import Study
-from .running import execution_of, while_zfit_loads
+from ..tables import Table
+from .running import execution_of, given, while_zfit_loads
 
 MAX_REMARKS = 12
 
@@ -52,3 +56,37 @@ def run(options: Namespace) -> None:
 
 def schema(options: Namespace) -> None:
     print(json.dumps(Study.json_schema(), indent=2))
+
+
+def _sample(options: Namespace, role: str) -> AsDict | None:
+    files, cuts, weights = (getattr(options, role + flag) for flag in ("", "_cut", "_weight"))
+    if not files and (cuts or weights):
+        raise InputError(f"cuts and weights of the {role} need --{role}")
+    return {"files": files, "cuts": cuts, "weights": weights} if files else None
+
+
+def separation(options: Namespace) -> None:
+    if options.output:
+        check_writable(options.output, paths_of(Dataset([*options.signal, *options.background])))
+    signal, background = (_sample(options, role) for role in ("signal", "background"))
+    powers = rank_variables(signal, background, options.variables, fraction=options.fraction)
+    if options.output:
+        header = {"format": 1, "kind": "a ranking", "fraction": options.fraction}
+        write_json(options.output, header | {"separation_power": powers})
+    rows = [[name, f"{power:.4f}"] for name, power in powers.items()]
+    print(Table(["variable", "separation power"], rows, limit=None))
+
+
+def train(options: Namespace) -> None:
+    samples = {role: _sample(options, role) for role in ("signal", "background")}
+    flags = given(options, "variables event_id folds threads", **samples)
+    training = (Training.load(options.config) if options.config else Training()).replace(**flags)
+    outcome = training.run(options.output, report=not options.no_report)
+    print(f"{outcome}\n\nWrote {options.output}")
+
+
+def score(options: Namespace) -> None:
+    check_writable(options.output, [options.model])
+    classifier = Classifier.load(options.model)
+    classifier.write_friend(options.output, options.path, tree=options.tree, name=options.name)
+    print(f"Wrote the branch {options.name} of {options.output}:friend")

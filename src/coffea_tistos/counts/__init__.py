@@ -3,7 +3,7 @@
 from .binning import bin_number, edge_positions, flat_bin
 from .branches import Branches, Column
 from .cells import MAGNITUDES, TALLIES, Cell
-from .columns import Columns
+from .columns import Columns, is_computed
 from .counts import Counts, load_counts, save_counts
 from .filling import cell_codes, empty_counts, fill, place
 from .ledger import CutFlow, Input, Loss, Step, absent_line, join, join_inputs

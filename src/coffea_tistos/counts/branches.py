@@ -15,6 +15,7 @@ from ..errors import unknown
 from ..settings import Events
 
 Column: TypeAlias = Any  # of NumPy, awkward or dask-awkward
+Own = Callable[[str], Column | None]
 
 
 class Branches:
@@ -62,13 +63,16 @@ class Branches:
             column = column[key]
         return column
 
-    def shown_to_functions(self) -> Events:
-        """The events, on which both `Jet.pt` and `Jet_pt` work. A dict or frame stays as it is."""
+    def shown(self, own: Own, has_own: bool = True) -> Events:
+        """The events for a function: `own` columns come first, and `Jet.pt` equals `Jet_pt`."""
         is_chunk = hasattr(type(self.events), "nano_events")
-        if not is_chunk and not hasattr(self.events, "layout"):
-            return self.events
         events = self.events.nano_events() if is_chunk else self.events
-        return _falling_back(events, self._branch_or_collection)
+        if not (is_chunk or has_own or hasattr(events, "layout")):
+            return events
+        shown: Events = copy.copy(events) if hasattr(events, "layout") else _Plain()
+        shown._behind = events, own, self._branch_or_collection
+        shown.__class__ = _lenient(shown.__class__)
+        return shown
 
     def _branch_or_collection(self, name: str) -> Column:
         members = {own.removeprefix(f"{name}_"): own for own in self if own.startswith(f"{name}_")}
@@ -82,22 +86,31 @@ class Branches:
         return ak.zip(columns, depth, with_name=kind or None, behavior=nanoaod.behavior)
 
 
-def _falling_back(events: Events, lookup: Callable[[str], Column]) -> Events:
-    """A copy of the events that asks `lookup` for the fields that it lacks."""
-    lenient = copy.copy(events)
-    lenient._behind, lenient.__class__ = (events, lookup), _lenient(events.__class__)
-    return lenient
+class _Plain:
+    """Stands for a dict, a DataFrame or a chunk of a file."""
+
+    _behind: Any
+
+    def __len__(self) -> int:
+        return len(self._behind[0])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._behind[0].keys())
 
 
 @cache
 def _lenient(kind: type) -> type:
     def item(self: Events, key: object) -> Column:
-        events, lookup = self._behind
-        return lookup(key) if isinstance(key, str) and key not in events.fields else events[key]
+        events, own, lookup = self._behind
+        if isinstance(key, str) and (column := own(key)) is not None:
+            return column
+        is_absent = isinstance(key, str) and key not in getattr(events, "fields", [key])
+        return lookup(key) if is_absent else events[key]
 
     def attribute(self: Events, name: str) -> Column:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self._behind[0], name) if hasattr(self._behind[0], name) else self[name]
+        events, own, _ = self._behind
+        return getattr(events, name) if own(name) is None and hasattr(events, name) else self[name]
 
     return type(kind.__name__, (kind,), {"__getitem__": item, "__getattr__": attribute})

@@ -19,6 +19,9 @@ T = TypeVar("T")
 class Columns:
     """One value for each flat candidate, each quantity being evaluated once."""
 
+    counts: Array | None = None  # of the candidates in each event, if there can be several
+    pairs: Pairs | None = None
+
     def __init__(self, events: Events, define: Mapping[str, Quantity] | None = None) -> None:
         self.branches = events if isinstance(events, Branches) else Branches(events)
         self.define = define or {}
@@ -63,14 +66,29 @@ class Columns:
         elif label in self.branches:  # dask-awkward has called this function already
             column = self.spread(self.branches[label], label)
         elif isinstance(quantity, Function):
-            events = self.once("events", self.branches.shown_to_functions)
-            column = self.spread(quantity.call(events), label)
+            column = self._call(quantity)
         else:
             column = quantity.compute(self)
         column = as_numpy(column, label)
         if condition and column.dtype.kind not in "biuf":
             raise InputError(f"{label} is no condition")
         return is_set(column) if condition else column
+
+    def _call(self, function: Function) -> Column:
+        """It sees the names that an expression would; for several candidates, as lists."""
+        asked = set()
+
+        def own(name: str) -> Column | None:
+            if not is_computed(name, self.define, self.pairs) or self._defining[-1:] == [name]:
+                return None
+            asked.add(name)
+            values = self.lookup(name)
+            return values if self.counts is None else ak.unflatten(values, self.counts)
+
+        found = function.call(self.branches.shown(own, bool(self.define or self.pairs)))
+        if asked and getattr(found, "ndim", 0) > 1 and ak.array_equal(ak.num(found), self.counts):
+            return ak.flatten(found)
+        return self.spread(found, function.fingerprint)
 
     def lookup(self, name: str) -> Column:
         # Within its own definition, a name is the stored branch that it replaces.
@@ -116,6 +134,11 @@ class JaggedColumns(Columns):
         return column[self.event]
 
 
+def is_computed(name: str, define: Mapping[str, Quantity], candidates: object) -> bool:
+    is_of_pair = name in PAIR_COLUMNS or name.partition("_")[0] in SIDES
+    return name in define or (is_of_pair and isinstance(candidates, Pairs))
+
+
 def unmask(values: Array) -> Array:
     if not np.ma.is_masked(values):
         return np.asarray(values)
@@ -126,13 +149,16 @@ def unmask(values: Array) -> Array:
 class PairColumns(Columns):
     """The candidates are the ordered pairs, so each object is once the tag and once the probe."""
 
+    pairs: Pairs
+
     def __init__(self, branches: Branches, define: Mapping[str, Quantity], pairs: Pairs) -> None:
         super().__init__(branches, define)
         self.pairs = pairs
         objects = self._numbered(pairs.collection)
         both = ak.cartesian(dict.fromkeys(SIDES, objects))
         both = both[both.tag != both.probe]
-        self.event = np.repeat(np.arange(self.n_events), ak.to_numpy(ak.num(both)))
+        self.counts = ak.to_numpy(ak.num(both))
+        self.event = np.repeat(np.arange(self.n_events), self.counts)
         self.index = {side: ak.to_numpy(ak.flatten(both[side])) for side in SIDES}
         self.size = len(self.event)
 

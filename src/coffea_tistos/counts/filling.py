@@ -31,11 +31,9 @@ class Placed:
         return self._offsets[n_cells]
 
 
-def place(
-    recipe: Recipe, columns: Columns, weight: Column = None, selection: Column = None
-) -> Placed:
+def place(recipe: Recipe, columns: Columns, weight: Column = None, mask: Column = None) -> Placed:
     names = [axis.name for axis in recipe.all_axes]
-    selected = recipe.select(columns, names, weight, selection)
+    selected = recipe.select(columns, names, weight, mask)
     event_weight = selected.weight
     if recipe.sweight is not None:
         selected.weigh(label_of(recipe.sweight), columns.numbers(recipe.sweight))

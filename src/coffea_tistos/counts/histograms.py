@@ -16,17 +16,14 @@ from .recipe import Recipe
 
 # For each set of overlapping categories, the disjoint cells as sums of them.
 _TIS_ONLY, _TOS_ONLY, _BOTH = {"tis": 1, "tistos": -1}, {"tos": 1, "tistos": -1}, {"tistos": 1}
+_NEITHER = {"trig": 1, "tis": -1, "tos": -1, "tistos": 1}
+_FIRED = {Cell.TIS_TOS_TRIG: _BOTH, Cell.TIS_TRIG: _TIS_ONLY, Cell.TOS_TRIG: _TOS_ONLY}
 _CELLS: dict[tuple[str, ...], dict[Cell, dict[str, int]]] = {
     ("pass", "fail"): {Cell.FAIL: {"fail": 1}, Cell.PASS: {"pass": 1}},
     ("pass", "total"): {Cell.FAIL: {"total": 1, "pass": -1}, Cell.PASS: {"pass": 1}},
     ("tis", "tistos"): {Cell.TIS: _TIS_ONLY, Cell.TIS_TOS: _BOTH},
     ("tis", "tos", "tistos"): {Cell.TIS: _TIS_ONLY, Cell.TIS_TOS: _BOTH, Cell.TOS: _TOS_ONLY},
-    ("tis", "tos", "tistos", "trig"): {
-        Cell.TIS_TOS_TRIG: _BOTH,
-        Cell.TIS_TRIG: _TIS_ONLY,
-        Cell.TOS_TRIG: _TOS_ONLY,
-        Cell.TRIG: {"trig": 1, "tis": -1, "tos": -1, "tistos": 1},
-    },
+    ("tis", "tos", "tistos", "trig"): _FIRED | {Cell.TRIG: _NEITHER},
 }
 
 

@@ -1,8 +1,10 @@
 """`Estimate` and `Efficiency`: values on axes, each with an interval and a status."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import hist
 import numpy as np
@@ -13,9 +15,6 @@ from ..errors import InputError
 from ..settings.axes import Axis, position_of
 from ..stats import Array, Status, z_score
 from .slicing import Pick, groups_of, picks_of
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 PER_BIN = ("value", "low", "high", "unclipped", "own_variance", "factors", "status")
 
@@ -51,7 +50,7 @@ class Estimate(tables.Binned):
         factors = self.factors.reshape(self.value.size, -1)
         return np.diag(self.own_variance.ravel()) + factors @ self.coupling @ factors.T
 
-    def average(self, spectrum: "hist.Hist[Any] | ArrayLike") -> "Estimate":
+    def average(self, spectrum: hist.Hist[Any] | ArrayLike) -> Estimate:
         """The mean over a reference spectrum: a histogram or an array with the same bins."""
         weights = np.asarray(spectrum.values() if hasattr(spectrum, "axes") else spectrum, float)  # type: ignore[union-attr]
         if weights.shape != self.shape or not weights.sum() > 0:
@@ -72,20 +71,20 @@ class Estimate(tables.Binned):
         parts = *numbers, np.array(status.value, object), mean, own, factors, self.coupling
         return Estimate(self.name, (), self.confidence, *map(np.asarray, parts))
 
-    def __getitem__(self, index: object) -> "Estimate":
+    def __getitem__(self, index: object) -> Estimate:
         picks = picks_of(self.axes, index)
         merges = any((pick.sizes > 1).any() for pick in picks)
         return self._merged(picks) if merges else self._picked(picks)
 
-    def _merged(self, picks: list[Pick]) -> "Estimate":
+    def _merged(self, picks: list[Pick]) -> Estimate:
         raise InputError("only a whole efficiency can merge bins; do that first, or use `average`")
 
-    def _picked(self, picks: Sequence[Pick]) -> "Estimate":
+    def _picked(self, picks: Sequence[Pick]) -> Estimate:
         rows = np.arange(self.value.size).reshape(self.shape)[np.ix_(*(p.starts for p in picks))]
         axes = tuple(pick.axis for pick in picks if pick.axis is not None)
         return self._taken(axes, rows.reshape([len(axis) for axis in axes]))
 
-    def _taken(self, axes: tuple[Axis, ...], rows: Array) -> "Estimate":
+    def _taken(self, axes: tuple[Axis, ...], rows: Array) -> Estimate:
         def taken(part: Array) -> Array:
             return part.reshape(self.value.size, *part.shape[len(self.axes) :])[rows, ...]
 
@@ -106,17 +105,17 @@ class Estimate(tables.Binned):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.value, dtype, copy=copy)
 
-    def to_dataframe(self) -> "DataFrame":
+    def to_dataframe(self) -> tables.Frame:
         """One row for each bin."""
         return tables.dataframe(self)
 
-    def to_hist(self) -> "hist.Hist[hist.storage.Weight]":
+    def to_hist(self) -> hist.Hist[hist.storage.Weight]:
         """The values, with the square of `error` as their variances."""
         histogram = hist.Hist(*self.axes, storage=hist.storage.Weight(), label=self.label)
         histogram[...] = np.stack([self.value, self.error**2], axis=-1)
         return histogram
 
-    def plot(self, ax: "plots.Axes | None" = None, **options: Any) -> "plots.Axes":
+    def plot(self, ax: plots.Axes | None = None, **options: Any) -> plots.Axes:
         """Points with intervals for one axis, a map for two. `options` go to matplotlib."""
         return plots.draw_bins(ax, self, **options)
 

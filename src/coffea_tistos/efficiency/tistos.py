@@ -7,7 +7,7 @@ efficiency, with the failing probes for TIS only and the passing ones for TISTOS
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
@@ -32,8 +32,7 @@ class Inference(Settings):
     min_entries: NonNegativeInt = 0
 
 
-@dataclass(frozen=True)
-class Ratio:
+class Ratio(NamedTuple):
     """For each group. `own_variance` and `factors` split the covariance as in `Yields`."""
 
     value: Array

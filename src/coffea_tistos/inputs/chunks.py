@@ -2,14 +2,17 @@
 
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import awkward as ak
+from pydantic import BaseModel
 
 from ..counts import Branches, Column, Columns, Selector
-from ..errors import unknown
+from ..errors import InputError, unknown
 from ..settings import Dataset, Events, Files, Range
+from ..settings.base import listed
 from .filesets import as_datasets
 from .survey import File, survey
 from .trees import Keep, Tree, open_tree
@@ -82,8 +85,10 @@ class Chunk:
 
     def nano_events(self) -> Column:
         """Of NanoAOD, the NanoEvents that a `Runner` would give. Other chunks stay as they are."""
-        if not self._tree.is_nanoaod:
-            return self
+        return self._as_nanoaod if self._tree.is_nanoaod else self
+
+    @cached_property
+    def _as_nanoaod(self) -> Column:
         entries = {"entry_start": self._start, "entry_stop": self._stop}
         kept = {"metadata": dict(self.metadata), "access_log": self.read_by_coffea}
         return self._tree.nano_events(schemaclass=_quiet_schema(), **entries, **kept)
@@ -134,9 +139,19 @@ def scan(source: Dataset | Events, selector: Selector) -> Generator[Columns]:
 
 
 def is_in_memory(given: object) -> bool:
-    return hasattr(given, "ndim") or (isinstance(given, Mapping) and "files" not in given)
+    """Every value of a fileset is a dataset or names files, and some column of events does not."""
+    if not isinstance(given, Mapping):
+        return hasattr(given, "ndim")
+    firsts = [first for own in given.values() for first in listed(own)[:1]]
+    return not (firsts and all(isinstance(x, Mapping | BaseModel | str | Path) for x in firsts))
 
 
 def as_source(given: Files | Events, tree: str | None = None) -> Dataset | Events:
     """A `Dataset` for whatever names files; events in memory stay as they are."""
-    return given if is_in_memory(given) else as_datasets({"": given}, tree=tree)[""]
+    if is_in_memory(given):
+        return given
+    is_dataset = isinstance(given, Mapping) and "files" in given
+    first, *others = as_datasets({"": given} if is_dataset else given, tree=tree).values()
+    if others:
+        raise InputError("this takes one dataset, but the fileset has several; pass one of them")
+    return first

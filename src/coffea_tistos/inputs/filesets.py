@@ -11,13 +11,14 @@ from ..settings import Dataset, Files, Source
 from ..settings.loading import read_fileset
 
 Fileset = Mapping[str, object]
+_FILESETS = ".json", ".yaml", ".yml"
 _WITH_TREE = re.compile(r"(.*\.(?:root|parquet|csv)[^/:]*):(.*)", re.IGNORECASE)
 
 
 def as_datasets(files: Files | Fileset | Dataset, **defaults: object) -> dict[str, Dataset]:
     """The datasets of a coffea fileset or of its JSON or YAML file. Other files are named ""."""
     only = files[0] if isinstance(files, list | tuple) and len(files) == 1 else files
-    if isinstance(only, str | os.PathLike) and Path(only).suffix in (".json", ".yaml", ".yml"):
+    if isinstance(only, str | os.PathLike) and Path(only).suffix in _FILESETS:
         files = read_fileset(only)
     fileset = files if isinstance(files, Mapping) else {"": files}
     datasets = {}
@@ -37,17 +38,16 @@ def sources_of(dataset: Dataset) -> tuple[list[Source], list[Source]]:
     """Its files, and its friends."""
     if not dataset.files:
         raise InputError("a dataset needs one or more files")
-    return [*_expand(dataset.files, dataset.tree)], [*_expand(dataset.friends, dataset.friend_tree)]
+    friends = _expand(dataset.friends, dataset.friend_tree, None)
+    return [*_expand(dataset.files, dataset.tree, None)], [*friends]
 
 
 def paths_of(*datasets: Dataset) -> list[str]:
     return [source.path for own in datasets for part in sources_of(own) for source in part]
 
 
-def _expand(
-    entries: Iterable[Source], tree: str | None, listing: Path | None = None
-) -> Iterator[Source]:
-    for entry in entries:
+def _expand(given: Iterable[Source], tree: str | None, listing: Path | None) -> Iterator[Source]:
+    for entry in given:
         path, own_tree = _split_tree(os.path.expanduser(entry.path))  # noqa: PTH111, keeps URLs whole
         own_tree = entry.tree or own_tree or tree
         if listing and not is_remote(path) and glob.glob(str(listing.parent / path)):  # noqa: PTH207
@@ -55,6 +55,8 @@ def _expand(
         for match in _matches(path):
             if match.endswith((".txt", ".list")) and not listing:
                 yield from _expand(map(Source, _listed(match)), own_tree, Path(match))
+            elif match.endswith(_FILESETS):
+                raise InputError(f"{match} is a fileset, which must be the only input")
             else:
                 yield Source(match, own_tree, entry.steps)
 

@@ -2,7 +2,7 @@
 
 import filecmp
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -47,10 +47,9 @@ class File:
         vars(self).update(state, names=_shared(*state["names"]))
 
 
-@dataclass
-class Survey:
+class Survey(NamedTuple):
     files: list[File]
-    skipped: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str]
 
 
 Mapper = Callable[[Callable[[Source], Any], Sequence[Source]], Iterable[Any]]

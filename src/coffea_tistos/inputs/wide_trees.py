@@ -114,7 +114,8 @@ class Model_TObjArray(uproot.models.TObjArray.Model_TObjArray):  # uproot reads 
                 is_plain, at = data[at : at + len(_TBRANCH)] == _TBRANCH, at + len(_TBRANCH)
             else:
                 is_plain = (key := tag & ~_CLASS_TAG) in references and references[key] is plain
-            if is_plain and not keep(name := _branch_name(data, at)):
+            # The first branch always stays, to tell where the clusters start.
+            if is_plain and self._data and not keep(name := _branch_name(data, at)):
                 start = cursor.displacement()
                 cursor.skip((length & ~_BYTE_COUNT) + 4)
                 references.starts.append(start)

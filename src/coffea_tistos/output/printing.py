@@ -1,5 +1,7 @@
 """A result in words and in one table."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field

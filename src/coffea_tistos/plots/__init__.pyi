@@ -1,6 +1,5 @@
 from .binned import Axes, draw_bins, draw_closure, draw_comparison, drawn_edges, label_axis, overlay
-from .figures import Figure, file_figure, literal, new_figure, ratio_panels, style
-from .fits import FitFigure
+from .figures import Figure, FitFigure, file_figure, literal, new_figure, ratio_panels, style
 
 __all__ = [
     "Axes", "Figure", "FitFigure", "draw_bins", "draw_closure", "draw_comparison", "drawn_edges",

@@ -18,9 +18,11 @@ if TYPE_CHECKING:
 
     from .executors import Workers
 
+DaskClient: TypeAlias = "Client | None"
 CoffeaExecutor: TypeAlias = Any  # coffea has no types
 Task = TypeVar("Task")
 T = TypeVar("T")
+Runs = Iterator[tuple[int, T]]  # the number of tasks in each consecutive run of them, and their sum
 
 
 class Threads:
@@ -42,10 +44,7 @@ class Threads:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def sums(
-        self, function: Callable[[Task], T], tasks: Sequence[Task], *, early: bool
-    ) -> Iterator[tuple[int, T]]:
-        """The sums of consecutive runs of tasks, each with the number of tasks in it."""
+    def sums(self, function: Callable[[Task], T], tasks: Sequence[Task], early: bool) -> Runs[T]:
         return ((1, result) for result in self.map(function, tasks))
 
 
@@ -57,7 +56,7 @@ class ReadOptions(TypedDict, total=False):
     friend_tree: str | None
     threads: int | None
     executor: CoffeaExecutor
-    client: "Client | None"
+    client: DaskClient
     progress: bool
     skip_bad_files: bool
     checkpoint: PathLike | None
@@ -91,7 +90,7 @@ def is_watched(progress: bool) -> bool:
 
 @contextmanager
 def start_workers(
-    threads: int | None, executor: CoffeaExecutor, client: "Client | None", progress: bool
+    threads: int | None, executor: CoffeaExecutor, client: DaskClient, progress: bool
 ) -> Iterator["Threads | Workers"]:
     if threads is not None and threads < 1:
         raise InputError(f"threads must be 1 or more, but got {threads}")

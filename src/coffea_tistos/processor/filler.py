@@ -4,18 +4,25 @@
 job, so the command line's threads do without.
 """
 
-from collections.abc import Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ..counts import Branches, Column, Columns, Counts, Recipes, empty_counts, fill, place
+import awkward as ak
+
+from ..counts import STRUCTURE, Branches, Column, Columns, Counts, Recipe, Recipes, is_computed
+from ..counts.filling import empty_counts, fill, place
 from ..inputs.wide_trees import fast_zlib
-from ..settings import Events
-from . import lazy
-from .lazy import Resolved, Variations
+from ..settings import Events, Flags
 
 NOMINAL = "nominal"
 Filled = dict[tuple[str, str], Counts]  # by the recipe's name and the variation of the weights
+FAN_IN = 8
+_EVERYTHING, _SELECTION, _WEIGHT = "all events", "the selection", "the weight "
+Resolved = Mapping[str, Flags]
+Variations = Mapping[str, Column]
+Work = Callable[[Branches, Variations, Column], object]
 
 
 class Filler:
@@ -38,7 +45,7 @@ class Filler:
         work = partial(_fill_chunk, self.recipes, flags := self._resolved(branches))
         if not hasattr(events, "npartitions"):
             return work(branches, weights, selection)
-        total = lazy.summed(work, lazy.needed(self.recipes, flags, branches), weights, selection)
+        total = _summed(work, _needed(self.recipes, flags, branches), weights, selection)
         return {(name, own): total[name, own] for name in self.recipes for own in weights}
 
     def process(self, events: Events) -> dict[str, Any]:
@@ -76,3 +83,47 @@ def _fill_chunk(
             placed = views[seen].once(recipe.keys, placing) if len(weights) == 1 else placing()
             filled[name, variation] = fill(recipe, views[seen], flags[name], placed)
     return filled
+
+
+def _needed(recipes: Recipes, flags: Resolved, branches: Branches) -> dict[str, Column]:
+    """The branches, and the values of the functions; all events if one cannot be followed."""
+    events, columns = branches.events, dict[str, Column]()
+    for name, recipe in recipes.items():
+        lines = *flags[name].conditions.values(), *flags[name].filters.values()
+        names = recipe.needs(branches, *recipe.quantities(), *lines)
+        names |= {recipe.structure(branches)} if isinstance(recipe.candidates, str) else set()
+        columns |= {name: branches[name] for name in sorted(names)}
+        for function in recipe.functions:
+            column = None
+            with suppress(Exception):  # a real fault shows again on the data
+                column = function.call(branches.shown(partial(_only_stored, recipe)))
+            if not hasattr(column, "npartitions"):
+                return {_EVERYTHING: events}
+            columns[function.fingerprint] = column
+    structure = {STRUCTURE: ak.local_index(events, axis=1)} if events.ndim > 1 else {}
+    return columns | structure or {_EVERYTHING: events}
+
+
+def _only_stored(recipe: Recipe, name: str) -> None:
+    if is_computed(name, recipe.define, recipe.candidates):
+        raise LookupError(name)
+
+
+def _summed(work: Work, found: dict[str, Column], weights: Variations, selection: Column) -> Any:
+    """A `dask.delayed` of the sum of the work on each partition."""
+    from coffea.processor import accumulate
+    from dask.delayed import delayed
+
+    given = {_WEIGHT + name: own for name, own in weights.items()} | {_SELECTION: selection}
+    columns = found | {name: own for name, own in given.items() if own is not None}
+    each = delayed(partial(_on_partition, work, [*weights]), traverse=False)
+    sums = [each(partition) for partition in ak.zip(columns, depth_limit=1).to_delayed()]
+    while len(sums) > 1:
+        sums = [delayed(accumulate)(sums[i : i + FAN_IN]) for i in range(0, len(sums), FAN_IN)]
+    return sums[0]
+
+
+def _on_partition(work: Work, varied: list[str], part: Column) -> object:
+    columns = {name: part[name] for name in part.fields}
+    weights = {name: columns.get(_WEIGHT + name) for name in varied}
+    return work(Branches(columns.get(_EVERYTHING, columns)), weights, columns.get(_SELECTION))

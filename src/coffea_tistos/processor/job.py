@@ -80,7 +80,7 @@ class Job:
     def key(self) -> str:
         """Changes with the settings, the files, and how the work is split."""
         keys = {name: self.key_of(name) for name in self.recipes}
-        return _digest(keys, [task.steps for task in self.tasks])
+        return _digest(keys, [task.steps for task in self.tasks], self.execution.skip_bad_files)
 
     def key_of(self, name: str) -> str:
         """The same for one measurement's counts, however the work is split."""

@@ -95,13 +95,11 @@ class Page:
 
 
 @contextmanager
-def write_page(
-    path: PathLike, title: str, style: str, folder: Path | None = None
-) -> Iterator[Page]:
-    """plots.Figures and tables also go to `folder`, by default "<name>-files" beside the page."""
+def write_page(path: PathLike, title: str, style: str, files: Path | None = None) -> Iterator[Page]:
+    """plots.Figures and tables also go to `files`, by default the folder "<name>-files" beside it."""
     import jinja2
 
-    page = Page(folder or Path(path).with_name(f"{Path(path).stem}-files"))
+    page = Page(files or Path(path).with_name(f"{Path(path).stem}-files"))
     with plots.style(style):
         yield page
     loader = jinja2.PackageLoader(__package__, "")

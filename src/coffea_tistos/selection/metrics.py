@@ -1,7 +1,7 @@
 """Judging scores and cuts on them. Everything is weighted; negative weights count as they are."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from .samples import Classes, Rows
 MASS_BINS = 8
 
 
-@dataclass(frozen=True)
-class Roc:
+class Roc(NamedTuple):
     background: Array
     signal: Array
 
@@ -36,8 +35,7 @@ class Roc:
         return 1 - np.asarray(kept)
 
 
-@dataclass(frozen=True)
-class Performance:
+class Performance(NamedTuple):
     roc: Roc
     folds: list[Roc]
 
@@ -71,8 +69,7 @@ def threshold_for(scores: Array, weights: Array, efficiency: float) -> float:
     return float(scores[order][reached.argmax()])
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """A cut on the score, or a reference. `passes` has a flag for each candidate of each class."""
 
     threshold: float | None

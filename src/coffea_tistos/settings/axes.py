@@ -17,7 +17,7 @@ from .base import AsDict, Items, Settings, Several, Span, Takes, anchored
 from .loading import read_settings
 
 Axis = hist.axis.Variable | hist.axis.IntCategory | hist.axis.StrCategory
-AxisLike = boost_histogram.axis.Axis | AsDict
+AxisLike = boost_histogram.axis.Axis | hist.axis.AxesMixin | AsDict
 MAX_BINS = 1_000_000
 MAX_BINS_WITH_MASS = 25_000_000
 

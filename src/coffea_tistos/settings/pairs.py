@@ -26,13 +26,13 @@ class TriggerMatch(Settings):
 
 
 class Pairs(Settings):
-    """Every ordered pair of two objects of a NanoAOD collection.
-
-    Expressions see `tag_<field>`, `probe_<field>`, `pair_mass`, `pair_pt`, `pair_delta_r` and the
-    event's own branches. Each of `matches` adds the flags `tag_<name>` and `probe_<name>`. `tag`
-    and `probe` are cuts on those columns.
+    """Every ordered pair of two objects of a NanoAOD collection, with cuts on `tag` and `probe`.
 
     >>> Pairs("Muon", tag="tag_tightId && tag_iso24", matches={"iso24": {"bits": 3, "min_pt": 24}})
+
+    Quantities see `tag_<field>`, `probe_<field>`, `pair_mass`, `pair_pt` and `pair_delta_r`. Each
+    of `matches` adds two flags, for a `TrigObj` with these `bits`, `min_pt`, `delta_r` and `id`,
+    which is by default the collection's PDG id.
     """
 
     collection: str = Field(default=REQUIRED, kw_only=False)

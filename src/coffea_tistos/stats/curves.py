@@ -1,15 +1,14 @@
 """A fit's data and model on the mass bins."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Array
 
 
-@dataclass(frozen=True)
-class Curves:
+class Curves(NamedTuple):
     """Data (cells x mass bins) and expectation (cells x components x mass bins)."""
 
     axis_label: str

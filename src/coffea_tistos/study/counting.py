@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,19 +26,13 @@ class Plan:
     """The jobs of a study, and for each key the jobs and the name under which it is filled."""
 
     measurements: Mapping[Key, Measurement]
-    jobs: list[Job]
-    filled_as: dict[Key, list[tuple[int, str]]]
     folder: Path | None
+    jobs: list[Job] = field(default_factory=list)
+    filled_as: dict[Key, list[tuple[int, str]]] = field(default_factory=dict)
 
-    @classmethod
-    def of(
-        cls,
-        measurements: Mapping[Key, Measurement],
-        datasets: Mapping[str, Dataset],
-        execution: Execution,
-        folder: Path | None,
-    ) -> "Plan":
-        plan = cls(measurements, [], {key: [] for key in measurements}, folder)
+    def add(self, datasets: Mapping[str, Dataset], execution: Execution) -> None:
+        """Plan the jobs that fill the measurements from these datasets."""
+        measurements, folder = self.measurements, self.folder
         groups = _shared_files(datasets, any(m.recipe.functions for m in measurements.values()))
         for i, (files, owners) in enumerate(groups):
             alike: dict[str, list[Key]] = {}
@@ -49,12 +43,11 @@ class Plan:
                 name, methods = repr(keys[0]), [measurements[key].background for key in keys]
                 recipes[name] = measurements[keys[0]].replace(alternatives=methods).recipe
                 for key in keys:
-                    plan.filled_as[key].append((i, name))
+                    self.filled_as.setdefault(key, []).append((i, name))
             resumable = not any(recipe.functions for recipe in recipes.values())
             checkpoint = folder / f"checkpoint-{i}" if folder and resumable else None
             own = replace(execution, checkpoint=checkpoint)
-            plan.jobs.append(Job.plan(recipes, files, own, whole=len(groups) == 1))
-        return plan
+            self.jobs.append(Job.plan(recipes, files, own, whole=len(groups) == 1))
 
     def is_nominal(self, key: Key) -> bool:
         """Whether this variation changes nothing for this dataset."""

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from ruamel.yaml import YAML
@@ -27,8 +27,7 @@ _ADVICE = """\
 """
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     particle: str
     name: str
     counts: dict[str, int]  # of trig, tis, tos and both

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -14,7 +14,7 @@ from ..errors import InputError, prefixed
 from ..files import PathLike, check_writable
 from ..maps.scale_factors import EmptyBins, OutOfRange
 from ..measurement import Measurement
-from ..processor.execution import CoffeaExecutor, Execution, start_workers
+from ..processor.execution import CoffeaExecutor, DaskClient, Execution, start_workers
 from ..result import Result
 from ..selection.classifier import Classifiers
 from ..settings import Files
@@ -23,9 +23,6 @@ from .counting import Key, Plan
 from .outcome import Outcome
 from .parts import NOMINAL, StudyDataset, StudyMeasurement, StudySample, samples_of
 from .report import save_study, write_report
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 _SOME = Field(min_length=1)
 Datasets = Takes[Mapping[str, Files | AsDict], Annotated[dict[str, StudyDataset], _SOME]]
@@ -91,7 +88,7 @@ class Study(Settings):
         *,
         threads: int | None = None,
         executor: CoffeaExecutor = None,
-        client: Client | None = None,
+        client: DaskClient = None,
         progress: bool = False,
         skip_bad_files: bool = False,
         checkpoint_seconds: float = 10.0,
@@ -115,8 +112,9 @@ class Study(Settings):
             for variation in (NOMINAL, *measurement.variations)
             for dataset, own in self.datasets.items()
         }
-        folder = None if output is None else Path(output, "counts")
-        return Plan.of(measurements, self.datasets, execution, folder)
+        plan = Plan(measurements, None if output is None else Path(output, "counts"))
+        plan.add(self.datasets, execution)
+        return plan
 
     def finish(self, plan: Plan, counts: Mapping[Key, Counts], output: PathLike | None) -> Outcome:
         results: dict[str, dict[str, dict[str, Result]]] = {}
