@@ -382,9 +382,9 @@ def test_maps_and_quantiles_take_a_fileset_of_one_dataset(files, events, tmp_pat
     measurement, fileset = toy_measurement(), {"data": {"files": dict.fromkeys(files, toys.TREE)}}
     (tmp_path / "set.json").write_text(json.dumps(fileset))
     efficiency = measurement.estimate(measurement.fill(events)).tos
-    for given in (fileset, fileset["data"], tmp_path / "set.json"):
+    for source in (fileset, fileset["data"], tmp_path / "set.json"):
         np.testing.assert_array_equal(
-            ct.apply_map(efficiency, given).efficiencies,
+            ct.apply_map(efficiency, source).efficiencies,
             ct.apply_map(efficiency, events).efficiencies,
         )
     with pytest.raises(ct.InputError, match="takes one dataset"):

@@ -96,7 +96,7 @@ class Page:
 
 @contextmanager
 def write_page(path: PathLike, title: str, style: str, files: Path | None = None) -> Iterator[Page]:
-    """plots.Figures and tables also go to `files`, by default the folder "<name>-files" beside it."""
+    """Figures and tables also go to `files`, by default the folder "<name>-files" beside it."""
     import jinja2
 
     page = Page(files or Path(path).with_name(f"{Path(path).stem}-files"))
