@@ -88,6 +88,12 @@ def prescaled(events, rng):
     return {name: column[kept] for name, column in (events | {"w": factor}).items()}
 
 
+def wider_if_tis(events, rng):
+    is_tis = events[f"B_{LINE}Decision_TIS"] | events[f"B_{OTHER_LINE}Decision_TIS"]
+    stretch = 0.15 * (is_tis & events["isSignal"])
+    return events | {"B_M": events["B_M"] + stretch * (events["B_M"] - 5279.4)}
+
+
 def with_sweights(events, rng):
     """From the true shapes, in closed form."""
 
@@ -172,6 +178,7 @@ CASES = {
         toy=TwoLevels(), trigger=TisTos("B", tos=["L0Muon", LINE], tis=["L0Muon", LINE, OTHER_LINE])
     ),
     "1,000,000 candidates, 100 bins": Case(1_000_000, Toy(slope=-0.0005), axes=HALVED_BINS),
+    "TIS peak 15% wider": Case(200_000, Toy(purity=0.3), FITS, change=wider_if_tis),
 }
 
 

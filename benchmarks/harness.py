@@ -135,7 +135,7 @@ def write_settings(folder, axes, sidebands=toys.SIDEBANDS):
     }
     files = {
         "binning": {"variables": [a.name for a in axes], "bins": [a.edges.tolist() for a in axes]},
-        "sideband": sidebands.model_dump(exclude={"method"}),
+        "sideband": sidebands.model_dump(include={"variable", "signal", "sidebands"}),
         "model": {
             "data": {"variable": "B_M", "range": toys.MASS_RANGE},
             "model": {"components": components},

@@ -123,6 +123,20 @@ def tmva(signal, background, *variables):
     print(validation.GetResults()[0].GetROCAverage())
 
 
+def densities(function, path):
+    """Replace a file of points and of rows of parameters with the values of a RooFit class."""
+    points, draws = json.loads(Path(path).read_text())
+    x, found = ROOT.RooRealVar("x", "", min(points) - 1, max(points) + 1), []
+    for values in draws:
+        own = [ROOT.RooConstVar(f"p{i}", "", value) for i, value in enumerate(values)]
+        arguments = [ROOT.RooArgList(*own)] if function == "Polynomial" else own
+        pdf = getattr(ROOT, f"Roo{function}")("pdf", "", x, *arguments)
+        found.append([x.setVal(point) or pdf.getVal() for point in points])
+    Path(path).write_text(json.dumps(found))
+
+
 if __name__ == "__main__":
     ROOT.gROOT.SetBatch(True)
-    {f.__name__: f for f in (write, sideband, dump, toys, tmva)}[sys.argv[1]](*sys.argv[2:])
+    {f.__name__: f for f in (write, sideband, dump, toys, tmva, densities)}[sys.argv[1]](
+        *sys.argv[2:]
+    )

@@ -73,3 +73,7 @@ def assert_same_counts(first, second):
 
 def pull(estimate, truth):
     return (estimate.value - truth) / estimate.error
+
+
+def gaussian(mean, sigma, tag=""):
+    return {"function": "Gaussian", "parameters": {f"m{tag}": mean, f"s{tag}": sigma}}

@@ -231,7 +231,8 @@ def test_fix_constrain_and_reference(shell, files):
     assert set(sigmas("--fix", "sigma", "--reference", "wider.json")) == {value + 0.2}
     halfway = sigmas("--constrain", "sigma", "--reference", "wider.json")
     np.testing.assert_allclose(halfway, value + 0.1, atol=0.02)
-    assert "nearest: sigma" in shell.error(*job, "--fix", "sigm", "--output", "r.json")
+    for flag in ("--fix", "--share"):
+        assert "nearest: sigma" in shell.error(*job, flag, "sigm", "--output", "r.json")
 
 
 def test_batch_jobs_merge(shell, files):

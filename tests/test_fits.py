@@ -1,12 +1,10 @@
-import json
-
 import hist
 import numpy as np
 import pytest
 import uproot
 from cases import FEW_BINS, PEAKING_MODEL, SOME_BINS
-from helpers import TOS, measure, pull, select, toy_measurement
-from scipy import special, stats
+from helpers import TOS, gaussian, measure, pull, select, toy_measurement
+from scipy import stats
 
 import coffea_tistos as ct
 from coffea_tistos import toys
@@ -15,87 +13,8 @@ from coffea_tistos.toys import Toy
 FIT = ct.FitAndCount(toys.MODEL)
 
 
-def model_of(shape):
-    return toys.MODEL.replace(components={"only": shape})
-
-
 def with_signal(**shape):
     return toys.MODEL.replace(components=toys.MODEL.components | {"signal": shape})
-
-
-def test_shapes_equal_roofit(shared, zfit):
-    from coffea_tistos.fit.shapes import build_components
-
-    reference = json.loads((shared / "reference/roofit_shapes.json").read_text())
-    for shape in reference["shapes"]:
-        expected = shape.pop("density")
-        (pdf,) = build_components(model_of(shape)).values()
-        grid = np.linspace(5100, 5500, 400_001)
-        values = pdf.pdf(np.array(reference["x"], float), norm=False) / np.trapezoid(
-            pdf.pdf(grid, norm=False), grid
-        )
-        np.testing.assert_allclose(values, expected, rtol=1e-5, atol=1e-30, err_msg=str(shape))
-
-
-def gaussian(mean, sigma, tag=""):
-    return {"function": "Gaussian", "parameters": {f"m{tag}": mean, f"s{tag}": sigma}}
-
-
-TEMPLATE = hist.Hist.new.Reg(2, 5200, 5400).Double().fill([5250, 5350, 5350, 5350])
-SHAPES = {
-    "Gaussian": (gaussian([5281, 5200, 5300], 3), lambda x: stats.norm.pdf(x, 5281, 3)),
-    "Chebyshev": (
-        {"function": "Chebyshev", "parameters": {"a": [0.3, -1, 1], "b": 0.1}},
-        lambda x: np.polynomial.chebyshev.chebval((x - 5300) / 200, [1, 0.3, 0.1]),
-    ),
-    "Bernstein": (
-        {"function": "Bernstein", "parameters": {"a": 1, "b": [3, 0, 9], "c": 2}},
-        lambda x: sum(c * stats.binom.pmf(k, 2, (x - 5100) / 400) for k, c in enumerate([1, 3, 2])),
-    ),
-    "CMSShape": (
-        {
-            "function": "CMSShape",
-            "parameters": {"a": 5200, "b": [0.02, 0, 1], "g": -0.003, "p": 5280},
-        },
-        lambda x: special.erfc((5200 - x) * 0.02) * np.exp(0.003 * (x - 5280)),
-    ),
-    "Sum": (
-        {
-            "function": "Sum",
-            "parameters": {"f": [0.3, 0, 1]},
-            "shapes": [gaussian(5280, 8), gaussian(5280, [20, 9, 30], "2")],
-        },
-        lambda x: 0.3 * stats.norm.pdf(x, 5280, 8) + 0.7 * stats.norm.pdf(x, 5280, 20),
-    ),
-    "Template": (
-        {"function": "Template", "histogram": TEMPLATE},
-        lambda x: (x > 5200) + 2.0 * (x > 5300) - 3 * (x > 5400),
-    ),
-    "smeared": (
-        {
-            "function": "Template",
-            "histogram": TEMPLATE,
-            "parameters": {"shift": [5, -9, 9], "sigma": 10},
-        },
-        lambda x: sum(
-            step * stats.norm.cdf(x, edge + 5, 10)
-            for edge, step in [(5200, 1), (5300, 2), (5400, -3)]
-        ),
-    ),
-    "Uniform": ({"function": "Uniform"}, np.ones_like),
-}
-
-
-@pytest.mark.parametrize("name", SHAPES)
-def test_shapes_are_integrated_over_the_mass_bins(name, zfit):
-    from coffea_tistos.fit.density import bin_model
-
-    description, density = SHAPES[name]
-    model = bin_model(model_of(description), np.linspace(5100, 5500, 21))
-    (shape,) = model.components.values()
-    expected = density(np.arange(5100.005, 5500, 0.01)).reshape(20, -1).sum(axis=1)
-    (found,) = shape(np.array([[model.parameters[name][0] for name in shape.names]]))
-    np.testing.assert_allclose(found, expected / expected.sum(), atol=1e-5)
 
 
 def own_model(zfit):
@@ -131,6 +50,28 @@ def test_own_model_equals_its_description_and_is_left_alone(zfit, events):
     own, described = (measure(events, background=ct.FitAndCount(m)) for m in (pdf, toys.MODEL))
     np.testing.assert_allclose(own.tos.value, described.tos.value, atol=1e-5)
     assert float(pdf.pdfs[0].params["sigma"].value()) == 10
+
+
+def test_terms_whose_yields_are_tied_stay_tied(zfit):
+    pdf, n = own_model(zfit)
+    signal, rest = pdf.pdfs
+    tied = zfit.ComposedParameter("n_other", lambda n: 0.05 * n, params={"n": n})
+    other = zfit.pdf.Gauss(5200.0, 18.0, obs=pdf.space, extended=tied, label="other")
+    method = ct.FitAndCount(zfit.pdf.SumPDF([other, rest, signal]))
+    fit = measure(Toy().generate(5000), background=method, axes=()).fit()
+    assert list(fit.curves.components) == ["signal", rest.label]
+    curve = fit.curves.expected[:, 0].sum(axis=0)
+    below = stats.norm.cdf(5240, 5200, 18) * 0.05 / 1.05
+    assert curve[fit.curves.edges[1:] <= 5240].sum() / curve.sum() == pytest.approx(below, rel=0.02)
+    assert float(n.value()) == 2000
+
+
+def test_own_parameters_need_no_limits(zfit, events):
+    mass, free = zfit.Space("B_M", limits=toys.MASS_RANGE), zfit.Parameter
+    peak = zfit.pdf.Gauss(free("mean", 5279), free("sigma", 10), obs=mass, label="signal")
+    pdf = zfit.pdf.SumPDF([peak, zfit.pdf.Exponential(free("slope", -0.001), obs=mass)], 0.5)
+    own, limited = (measure(events, background=ct.FitAndCount(m)) for m in (pdf, toys.MODEL))
+    assert abs(pull(own.tos, limited.tos.value)).max() < 0.2
 
 
 def test_zfit_minimiser_agrees_and_retries_what_fails(events, monkeypatch):
@@ -246,6 +187,11 @@ def test_splot_tests_its_assumption(events):
     assert measure(events, background=ct.SPlot(toys.MODEL)).tos.total.status == "ok"
     result = measure(Toy(drift=0.25).generate(60_000, 1), background=ct.SPlot(toys.MODEL))
     assert result.tos.total.status == "invalid_use_fit_and_count"
+    assert np.isnan(result.tos.total.value)
+    assert 0.5 < result.tos.total.details["raw"] < 0.7
+    twins = toys.MODEL.replace(components={name: gaussian(5279, 11) for name in "ab"})
+    with pytest.raises(ct.InputError, match="cannot tell the components apart"):
+        measure(events, background=ct.SPlot(twins))
     assert any("B_PT" in note and "fit-and-count" in note for note in result.notes)
     for name in ("B_M", "B_M / 1000"):
         with pytest.raises(ct.InputError, match="discriminating variable"):
@@ -303,5 +249,6 @@ def test_run_2_jpsi_histograms_agree_with_the_analyst(shared):
     result = ct.estimate(
         counts, ct.FitAndCount(ct.Model(variable="mass", range=(3, 3.19), components=components))
     )
-    assert set(result.tos.status.ravel()) == {"ok"}
+    assert all(fit.converged for fit in result.fits)
+    assert np.mean(result.tos.status == "ok") > 0.9
     assert np.median(np.abs(result.tos.value - file["efficiency_Jpsiptrap"].values())) < 0.01

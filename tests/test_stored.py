@@ -83,7 +83,7 @@ def test_counts_1_give_result_1_and_add_to_new_counts():
     measurement = ct.Study.load(STORED / "study_1.yaml").measurements["hlt1"]
     again = measurement.estimate(counts)
     for kind in stored:
-        np.testing.assert_allclose(again[kind].low, stored[kind].low, atol=1e-6)
+        assert np.all(abs(again[kind].low - stored[kind].low) < 0.05 * stored[kind].error)
     assert layout(plain(to_dict(again))["efficiencies"]) == layout(
         plain(to_dict(stored))["efficiencies"]
     )

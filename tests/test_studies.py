@@ -246,6 +246,66 @@ def test_fit_to_data_takes_parameters_from_simulation(folder, monkeypatch):
     )
 
 
+def test_reference_comes_from_several_counted_simulations(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    content = study_file()
+    mc = content["datasets"].pop("mc")
+    content["datasets"] |= {
+        "up": mc | {"cuts": "isSignal && B_ETA < 3"},
+        "down": mc | {"cuts": "isSignal && B_ETA >= 3", "weights": "1 + 0 * nPVs"},
+    }
+    own = content["measurements"]["hlt1"]
+    own |= {"variations": {}, "reference_from_simulation": True}
+    own["background"]["fix"] = "sigma"
+    study = ct.Study.parse(content)
+    simulated = ct.Measurement(**study.measurements["hlt1"].part(ct.Measurement)).replace(
+        cuts="isSignal"
+    )
+    expected, error = simulated.estimate(simulated.read("mc.root")).parameters["sigma"]
+    outcome = study.run()
+    assert outcome.result("hlt1", "simulation").record.background["method"] == "count"
+    for part in outcome.result("hlt1").datasets.values():
+        assert part.parameters["sigma"][0] == pytest.approx(expected, abs=0.05 * error)
+
+
+@pytest.mark.parametrize(
+    ("background", "variation"),
+    [
+        ({"method": "fit-count", "model": toys.MODEL.describe()}, {"range": [5203, 5391]}),
+        (toys.SIDEBANDS.describe(), {"sidebands": [[5100, 5200], [5360, 5500]]}),
+    ],
+)
+def test_a_variation_never_changes_the_nominal_result(events, tmp_path, background, variation):
+    toys.write_tree(tmp_path / "data.root", events | {"id": np.arange(len(events["B_M"])) // 3})
+    nominal = {"trigger": toys.TRIGGER, "background": background}
+    nominal |= {"event_id": "id", "one_per_event": True}
+    alone, beside = (
+        ct.Study(datasets={"data": tmp_path / "data.root"}, measurements={"m": nominal | more})
+        .run()
+        .result("m")
+        for more in ({}, {"variations": {"other": variation}})
+    )
+    assert alone.tos.value == beside.tos.value
+
+
+def test_signal_tails_cancel_in_a_scale_factor_from_sidebands(tmp_path):
+    rng, n = np.random.default_rng(0), 100_000
+    passes = rng.random(n) < 0.8
+    tail = (rng.random(n) < np.where(passes, 0.1, 0.35)) * rng.exponential(50, n)
+    signal = {"B_M": rng.normal(5280, 11, n) - tail, "passes": passes}
+    flat = {"B_M": rng.uniform(5100, 5500, n), "passes": rng.random(n) < 0.3}
+    toys.write_tree(tmp_path / "mc.root", signal)
+    toys.write_tree(tmp_path / "data.root", {k: np.append(signal[k], flat[k]) for k in flat})
+    simulated = {"files": tmp_path / "mc.root", "simulation": True}
+    outcome = ct.Study(
+        datasets={"data": tmp_path / "data.root", "mc": simulated | {"background": ct.Count()}},
+        measurements={"m": {"trigger": ct.PassFail("passes"), "background": toys.SIDEBANDS}},
+    ).run()
+    assert outcome.result("m").passing.value > 0.82
+    assert outcome.result("m", "simulation").passing.status == "ok"
+    assert abs(pull(outcome.scale_factor("m", "pass")["total"].nominal, 1)) < 2
+
+
 def keys_of(schema):
     """At every depth. pydantic's releases differ in the rest."""
     parts = {"": schema} | schema["$defs"]

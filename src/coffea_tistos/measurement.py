@@ -68,7 +68,7 @@ class Measurement(Inference):
             raise InputError("one candidate for each event needs an event id")
         if self.sweight is not None and self.background.subtracts:
             raise InputError("sWeights have removed the background already; use them with `count`")
-        if any(m.needs.cuts not in ((), self.background.needs.cuts) for m in self.alternatives):
+        if any(cut not in recipe.cuts for own in self.alternatives for cut in own.needs.cuts):
             raise InputError("the model of an alternative has cuts; move them to the measurement")
         check_size(map(len, self.axes), len(recipe.mass) if recipe.mass else 1)
         for mass, name in ((recipe.mass.name, name) for name in names if recipe.mass):

@@ -8,10 +8,11 @@ import numpy as np
 from ..counts import Cell, Counts, edge_positions
 from ..errors import InputError
 from ..fit.diagnostics import diagnose
-from ..fit.likelihood import solve
 from ..fit.minimise import FitOptions
+from ..fit.misfit import misfit_bias
 from ..fit.results import FitResult
 from ..fit.stages import Fitter
+from ..fit.ties import fit_bins
 from ..settings import AsDict, replacing
 from ..stats import Array, Status, raise_to
 from ..tables import bin_labels
@@ -48,7 +49,8 @@ class FitAndCount(Fit):
     >>> FitAndCount("model.yaml", fix="alpha", reference=on_simulation.parameters)
 
     `fix` holds parameters at their `reference` values, by default the whole sample's, and
-    `constrain` within their errors. The `minimiser` "scoring" fits all bins at once and leaves
+    `constrain` within their errors. The signal's shape differs between cells, except in the
+    parameters that they `share`. The `minimiser` "scoring" fits all bins at once and leaves
     failures to "zfit", which makes that many `attempts` from different starting points.
     """
 
@@ -82,8 +84,8 @@ class WholeSample:
         self.stage = self.fitter.fit_whole(self.observed.sum(axis=0), self.variances.sum(axis=0))
         expected, (covariance,) = self.stage.evaluate()
         inverse = self.stage.minima.inverse[0]
-        external = self.stage.likelihood.padded(self.fitter.external(self.layout), 0)
-        self.covariance = covariance + inverse * external @ inverse
+        priors = self.stage.likelihood.padded(self.stage.likelihood.precision, 0)
+        self.covariance = covariance + inverse * priors @ inverse
         self.axis_label = method.model.label or counts.mass.label
         where = self.units, self.axis_label, [("whole sample", None)]
         (self.result,) = diagnose(self.stage, expected, self.covariance[None], *where)
@@ -102,6 +104,7 @@ class WholeSample:
         shares_noise: Array,
         shape_covariance: Array,
         status: Array,
+        bias: Array,
     ) -> dict[str, Yields]:
         """Each component's yields, from arrays of bins x the yields of a fit's vector.
 
@@ -114,12 +117,13 @@ class WholeSample:
         status = raise_to(status, Status.COARSE_MASS_AXIS, self.is_coarse())
         zeros = np.zeros((len(value), len(self.counts.cells)))
         empty = Yields.independent(self.counts, zeros, zeros)
+        blame = np.full(len(value), Status.POOR_FIT.rank)
         components, found = self.layout.components, {}
         for name in sorted(components, key=lambda name: name != self.layout.model.signal):
             matrix = np.zeros((zeros.shape[1], value.shape[1]))
             matrix[self.fitted, components.index(name) :: len(components)] = np.diag(self.units)
             own = value @ matrix.T, matrix @ covariance @ matrix.T, matrix @ factors
-            found[name] = Yields(*own, coupling, empty.tallies, empty.bias, status)
+            found[name] = Yields(*own, coupling, empty.tallies, bias @ matrix.T, status, blame)
         return found
 
 
@@ -132,21 +136,11 @@ def status_of(fit: FitResult) -> int:
 def _fit_and_count(whole: WholeSample, counts: Counts) -> Extraction:
     fitter, n = whole.fitter, whole.layout.n_yields
     filled = np.flatnonzero(whole.variances.any(axis=(1, 2)))
-    bins = fitter.fit_bins(whole.stage, whole.observed[filled], whole.variances[filled])
-    expected, own = bins.evaluate()
-    good = bins.minima.converged
-    own = np.where(good[:, None, None], own, 0)
-
-    # The centres of the ties come from all bins together, so every bin's noise reaches the others.
-    precision = bins.likelihood.precision
-    compliance = solve(fitter.stiffness(bins), np.eye(len(precision)))
-    to_centre = compliance * precision
-    centre_covariance = to_centre @ own[:, n:, n:].sum(axis=0) @ to_centre.T
-    centre_covariance += compliance * fitter.external(whole.layout) @ compliance.T
-    follows = fitter.response(bins)
-    shared = follows[:, n:] @ centre_covariance @ follows[:, n:].swapaxes(1, 2)
-    total = own.copy()
-    total[:, n:, n:] += shared
+    tied = fit_bins(fitter, whole.stage, whole.observed[filled], whole.variances[filled])
+    bins, good, follows = tied.bins, tied.good, tied.follows
+    expected, sandwich = bins.evaluate()
+    own, with_centre, centre_covariance = tied.covariances(sandwich)
+    total = own + follows @ centre_covariance @ follows.swapaxes(1, 2)
 
     labels = [[f"{axis.name} {label}" for label in bin_labels(axis)] for axis in counts.axes]
     indices = list(np.ndindex(*map(len, counts.axes)))
@@ -159,8 +153,9 @@ def _fit_and_count(whole: WholeSample, counts: Counts) -> Extraction:
         padded[filled[keep]] = part[keep]
         return padded
 
-    parts = bins.minima.vectors[:, :n], own[:, :n, :n], follows[:, :n], own[:, :n, n:] @ to_centre.T
+    parts = bins.minima.vectors[:, :n], own[:, :n, :n], follows[:, :n], with_centre[:, :n]
     value, covariance, response, noise = map(in_all_bins, parts)
+    bias = in_all_bins(misfit_bias(bins, tied.compliance)[:, :n])
     status = in_all_bins(np.array([status_of(fit) for fit in fits]), np.ones_like(good))
-    yields = whole.to_yields(value, covariance, response, noise, centre_covariance, status)
+    yields = whole.to_yields(value, covariance, response, noise, centre_covariance, status, bias)
     return Extraction(yields, [whole.result, *fits])

@@ -62,6 +62,10 @@ class Background(Settings):
             raise InputError(f"{self.method} has no {key} to vary; give a whole `background`")
         return self.replace(**changes)
 
+    def for_pure_signal(self) -> Background | None:
+        """What simulation needs in place of counting, to lose the same signal as data do."""
+        return None
+
     def describe(self) -> dict[str, object]:
         """For a result's record."""
         return self.model_dump()

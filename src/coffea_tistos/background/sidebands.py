@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from ..counts import Counts, edge_positions
 from ..errors import InputError
 from ..settings.base import REQUIRED, Span, SpanLike, Takes, Window, listed, replacing
-from ..stats import Array, effective_size
+from ..stats import Array, Status, effective_size
 from .method import Background, Needs
 from .yields import Extraction, Yields, flatten
 
@@ -26,11 +26,14 @@ class Sidebands(Background):
     """Subtract from the `signal` window of `variable` what the `sidebands` predict in it.
 
     >>> Sidebands("B_M", signal=(5230, 5330), sidebands=[(5150, 5215), (5345, 5410)])
+
+    `pure` says that there is no background, so that the signal's tails are not taken for one.
     """
 
     variable: str = Field(default=REQUIRED, kw_only=False)
     signal: Window = REQUIRED
     sidebands: Windows = REQUIRED
+    pure: bool = False
     method: Literal["sideband"] = "sideband"
     replace = replacing(lambda: Sidebands)
 
@@ -52,6 +55,9 @@ class Sidebands(Background):
         # Halving the sidebands shows whether the background curves.
         halves = tuple(sum(band) / 2 for band in self.sidebands)
         return Needs(self.variable, (self.signal, *self.sidebands), helpful_edges=halves)
+
+    def for_pure_signal(self) -> Sidebands:
+        return self.replace(pure=True)
 
     def _extract(self, counts: Counts) -> Extraction:
         return _subtract(counts, self)
@@ -81,7 +87,9 @@ def _subtract(counts: Counts, method: Sidebands) -> Extraction:
     entries = [effective_size(abs(values[own].sum()), variances[own].sum()) for own in insides]
     if min(entries) == 0 and max(entries) >= MIN_EVIDENCE:
         excess = -np.ones_like(excess)
-    signal = replace(weighted(in_signal - shares), bias=-excess * (values @ shares))
+    bias = -excess * (values @ shares) * (not method.pure)
+    blame = np.full(len(values), Status.CURVED_BACKGROUND.rank)
+    signal = replace(weighted(in_signal - shares), bias=bias, blame=blame)
     span = np.zeros_like(in_signal)
     span[slice(*edge_positions(counts.mass, method.needs.span))] = 1
     windows = {"all": span, "signal": in_signal, "sideband": used.astype(float)}

@@ -7,6 +7,8 @@ from typing import Literal
 import numpy as np
 
 from ..counts import Counts
+from ..errors import InputError
+from ..fit.misfit import misfit_bias
 from ..settings import replacing
 from ..stats import Array, Status, raise_to
 from .fitting import Fit, WholeSample, status_of
@@ -42,11 +44,12 @@ def _splot(whole: WholeSample) -> Extraction:
     value = np.einsum("ckm,bcm->bck", weights, whole.observed)
     variance = np.einsum("ckm,bcm->bck", weights**2, whole.variances)
     # A wrong shape lets each component leak into the others' sums of weights.
-    to_shapes = layout.spread[:, len(layout.components) :, n:]
+    (spread,) = layout.spread(minima.vectors)
+    to_shapes = spread[:, len(layout.components) :, n:]
     leak = np.einsum("ckm,clm->ckl", weights, slopes)
     contract = partial(np.einsum, optimize=True)
     follows = -contract("ckl,bcl,cls->bcks", leak, value[:, :, layout.owner], to_shapes)
-    influence = contract("sp,clp,clm->scm", minima.inverse[0, n:], layout.spread, jacobian)
+    influence = contract("sp,clp,clm->scm", minima.inverse[0, n:], spread, jacobian)
     shares_noise = contract("ckm,bcm,scm->bcks", weights, whole.variances, influence / expected)
 
     status, notes = np.full(n_bins, status_of(whole.result)), []
@@ -55,9 +58,13 @@ def _splot(whole: WholeSample) -> Extraction:
             status = raise_to(status, Status.INVALID)
             cause = f"the mass shapes change with {name} (p = {p_value:.1g})"
             notes.append(f"sPlot is invalid: {cause}. Use fit-and-count.")
+    # The whole sample's bias is shared out as each cell's candidates are.
+    share = (sums := whole.variances.sum(axis=2)) / sums.sum(axis=0)
+    (whole_bias,) = misfit_bias(whole.stage, np.zeros_like(whole.covariance[n:, n:]))
+    bias = np.repeat(share, len(layout.components), axis=1) * whole_bias[:n]
     own = value.reshape(n_bins, n), variance.reshape(n_bins, n, 1) * np.eye(n)
     shared = follows.reshape(n_bins, n, -1), shares_noise.reshape(n_bins, n, -1)
-    yields = whole.to_yields(*own, *shared, whole.covariance[n:, n:], status)
+    yields = whole.to_yields(*own, *shared, whole.covariance[n:, n:], status, bias)
     table = SWeights(layout.model.edges, layout.cells, layout.components, weights)
     return Extraction(yields, [whole.result], notes, table)
 
@@ -94,6 +101,8 @@ def _sweights(shares: Array, expected: Array) -> Array:
     """
     from hepstats.splot import compute_sweights
 
+    if np.linalg.matrix_rank(shares, 1e-9) < len(shares):
+        raise InputError("sPlot cannot tell the components apart, since their shapes are alike")
     parts = tuple(map(_Binned, shares))
     total = _Binned(expected, parts)
     found = compute_sweights(total, np.arange(len(expected)), sample_weight=expected)

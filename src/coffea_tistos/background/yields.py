@@ -27,6 +27,7 @@ class Yields:
     tallies: Array  # those layers of `Counts`, along the last axis
     bias: Array  # what the method is expected to get wrong
     status: Array  # the rank of each bin's
+    blame: Array  # that of the status to give where the bias matters
 
     @classmethod
     def independent(cls, counts: Counts, value: Array, variance: Array) -> "Yields":
@@ -34,13 +35,14 @@ class Yields:
         covariance = variance[..., None] * np.eye(n_cells)
         alone = np.zeros((n_bins, n_cells, 0)), np.zeros((0, 0))
         tallies = np.reshape([counts.layer(layer) for layer in TALLIES], (3, n_cells, n_bins)).T
-        return cls(value, covariance, *alone, tallies, np.zeros_like(value), np.zeros(n_bins, int))
+        ok = np.zeros(n_bins, int)
+        return cls(value, covariance, *alone, tallies, np.zeros_like(value), ok, blame=ok)
 
     def combine(self, matrix: Array) -> "Yields":
         """Sums of cells: `matrix` is categories x cells."""
         value, bias = self.value @ matrix.T, self.bias @ matrix.T
         spread = matrix @ self.covariance @ matrix.T, matrix @ self.factors, self.coupling
-        return Yields(value, *spread, matrix @ self.tallies, bias, self.status)
+        return Yields(value, *spread, matrix @ self.tallies, bias, self.status, self.blame)
 
     def scaled(self, weight: float) -> "Yields":
         scaled = self.combine(weight * np.eye(self.value.shape[1]))
@@ -59,7 +61,7 @@ class Yields:
             start = end - len(part.coupling)
             coupling[start:end, start:end] = part.coupling
             factors.append(np.pad(part.factors, ((0, 0), (0, 0), (start, ends[-1] - end))))
-        names = ("value", "covariance", "tallies", "bias", "status")
+        names = ("value", "covariance", "tallies", "bias", "status", "blame")
         joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
         return cls(factors=np.concatenate(factors), coupling=coupling, **joined)
 

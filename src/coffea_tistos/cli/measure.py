@@ -73,7 +73,7 @@ def _method(options: Namespace, name: str) -> Background:
     if not options.fit_description:
         raise InputError("a fit needs --fit-description FILE")
     values = options.reference and Result.load(options.reference).parameters
-    settings = given(options, "fix constrain minimiser attempts", reference=values)
+    settings = given(options, "fix constrain share minimiser attempts", reference=values)
     return METHODS[name].parse({"model": Model.load(options.fit_description), **settings})
 
 

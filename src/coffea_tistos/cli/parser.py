@@ -168,6 +168,7 @@ def _measurement_flags(parser: Parser) -> None:
     how.add_argument("--workspace", help=argparse.SUPPRESS)
     many(how, "--fix", "PARAMETER", "hold at the whole sample's or the reference's value")
     many(how, "--constrain", "PARAMETER", "constrain to that value within its error")
+    many(how, "--share", "PARAMETER", "keep the signal's parameter equal in all cells")
     how.add_argument("--reference", metavar="RESULT.json", help="a fit to simulation")
     how.add_argument("--minimiser", choices=("scoring", "zfit"))
     how.add_argument("--max-attempts", dest="attempts", type=int, metavar="N", help="of zfit")

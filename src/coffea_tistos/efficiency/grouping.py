@@ -126,10 +126,10 @@ class Grouping:
         def defined(part: Array) -> Array:
             return shaped(np.where(is_defined(status), part, np.nan))
 
-        details = {}
+        details = {"raw": shaped(ratio.value)} if (status == Status.INVALID.rank).any() else {}
         if pooled and not self.probes:
             layers = blocks.reshape(-1, *self.shape)
-            details = {"block": layers[0] if len(layers) == 1 else layers}
+            details |= {"block": layers[0] if len(layers) == 1 else layers}
             details["extrapolated"] = defined(ratio.extrapolated)
         shown = *map(defined, (ratio.value.clip(0, 1), ratio.low, ratio.high)), shaped(names)
         spread = defined(ratio.own_variance), shaped(ratio.factors), self.yields.coupling

@@ -114,10 +114,10 @@ def ratio_in_groups(
     method_bias = np.bincount(groups, (rows[:, 0] * yields.bias).sum(axis=1), n_groups)
     margin = RIVAL_BIAS * np.maximum(error, 1 / n_effective)
     several = np.bincount(groups, yields.tallies[:, :3, 0].any(axis=1), n_groups) > 1
+    np.maximum.at(status, groups, yields.blame * (np.abs(method_bias) > margin)[groups])
     for reason, applies in {
         Status.CLIPPED: (estimate < -1e-12) | (estimate > 1 + 1e-12),
         Status.UNCONSTRAINED: (low <= 0) & (high >= 1),
-        Status.CURVED_BACKGROUND: np.abs(method_bias) > margin,
         Status.EXTRAPOLATED: several & (extrapolated * estimate > margin),
         Status.NO_TISTOS: lacks_tistos,
         Status.NO_SIGNAL: (over_blocks(lacks_signal) > 0) | (~np.isfinite(low) & ~lacks_tistos),

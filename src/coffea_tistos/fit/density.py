@@ -13,6 +13,7 @@ import zfit
 from ..errors import InputError
 from ..settings.model import Model, OwnPdf, Pdf
 from ..stats import Array
+from .pdfs import quadrature
 from .shapes import build_components, floating_parameters, width_parameters
 
 MIN_POINTS = 200
@@ -24,15 +25,13 @@ class BinnedShape:
     def __init__(self, pdf: Pdf, edges: Array) -> None:
         parameters = floating_parameters(pdf)
         self.names = [parameter.label for parameter in parameters]
-        nodes, weights = np.polynomial.legendre.leggauss(max(2, -(-MIN_POINTS // (len(edges) - 1))))
-        widths = np.diff(edges)[:, None]
-        points = (edges[:-1, None] + widths * (nodes + 1) / 2).ravel()
+        points, self._weights = quadrature(edges, max(2, -(-MIN_POINTS // (len(edges) - 1))))
         # The sum over the bins normalises it, but the terms of a sum need their own integrals.
         norm = None if isinstance(pdf, zfit.pdf.BaseFunctor) else False
 
         def density(row: tf.Tensor) -> tf.Tensor:
             with _reading_from(row, parameters):
-                return pdf.pdf(points, norm=norm)
+                return pdf.pdf(points.ravel(), norm=norm)
 
         def densities(rows: tf.Tensor) -> tf.Tensor:
             if parameters:
@@ -41,12 +40,10 @@ class BinnedShape:
 
         spec = tf.TensorSpec([None, len(parameters)], tf.float64)
         self._values = tf.function(densities, autograph=False).get_concrete_function(spec)
-        self._weights, self._widths = weights, widths[:, 0]
 
     def __call__(self, rows: Array) -> Array:
         values = self._values(tf.constant(rows)).numpy()
-        integrals = (values.reshape(-1, len(self._weights)) @ self._weights).reshape(len(rows), -1)
-        integrals *= self._widths
+        integrals = np.einsum("rmk,mk->rm", values.reshape(-1, *self._weights.shape), self._weights)
         with np.errstate(all="ignore"):
             return integrals / integrals.sum(axis=1, keepdims=True)
 

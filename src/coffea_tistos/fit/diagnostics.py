@@ -42,7 +42,9 @@ def diagnose(
     scale = units[:, None]
     observed, noise = stage.observed * scale, stage.variances * scale**2
     expected = expected * scale[:, None].astype(np.float32)
-    parameters = np.stack([stage.shapes, errors], axis=-1).tolist()
+    ratios = np.exp(stage.shapes * layout.is_log)
+    values = np.where(layout.is_log, ratios, stage.shapes)
+    parameters = np.stack([values, errors * ratios], axis=-1).tolist()
     common = axis_label, layout.model.edges, layout.cells, layout.components
     fits = []
     for i, place in enumerate(places):

@@ -4,7 +4,7 @@ Below a small floor, the Poisson term continues as a parabola. So yields can go 
 keeps their sums unbiased, and cells without background need no special treatment.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +48,13 @@ class Likelihood:
     def within(self, shapes: Array) -> Array:
         return np.clip(shapes, self.low, self.high)
 
+    def holding(self, which: Array) -> "Likelihood":
+        """With these shape parameters fixed at their centres."""
+        low, high = (
+            np.where(which, self.within(self.centre), end) for end in (self.low, self.high)
+        )
+        return replace(self, low=low, high=high)
+
     def predict(self, vectors: Array) -> tuple[Array, Array]:
         """The expected counts, and each cell's derivatives of them by its own parameters."""
         shares, slopes = self.layout.shapes(vectors)
@@ -55,20 +62,20 @@ class Likelihood:
         slopes *= yields[:, :, self.layout.owner, None]
         return (yields[:, :, None] @ shares)[:, :, 0], np.concatenate([shares, slopes], axis=2)
 
-    def gather(self, jacobian: Array, weights: Array) -> Array:
+    def gather(self, spread: Array, jacobian: Array, weights: Array) -> Array:
         """The sum over cells and mass bins of J w J^T, for the fit's whole vector."""
         local = (jacobian * weights[:, :, None]) @ jacobian.swapaxes(2, 3)
-        spread = self.layout.spread
-        flat = spread.reshape(-1, spread.shape[-1])
-        return flat.T @ (local @ spread).reshape(len(local), *flat.shape)
+        flat = len(local), -1, spread.shape[-1]
+        return spread.reshape(flat).swapaxes(1, 2) @ (local @ spread).reshape(flat)
 
     def expand(self, vectors: Array, observed: Array) -> Expansion:
         with np.errstate(all="ignore"):
             expected, jacobian = self.predict(vectors)
             variance = np.maximum(expected, self.floor)
             local = jacobian @ ((expected - observed) / variance)[..., None]
-            gradient = np.tensordot(local[..., 0], self.layout.spread, 2)
-            information = self.gather(jacobian, 1 / variance)
+            spread = self.layout.spread(vectors)
+            gradient = (local * spread).sum(axis=(1, 2))
+            information = self.gather(spread, jacobian, 1 / variance)
             value = self._half_deviance(expected, variance, observed).sum(axis=(1, 2))
         precision = self.padded(self.precision, 0)
         offset = vectors - self.padded(self.centre, 0)

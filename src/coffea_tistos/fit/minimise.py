@@ -27,6 +27,7 @@ class FitOptions(Settings):
     model: AnyModel = Field(default=REQUIRED, kw_only=False)
     fix: Many[str] = default(())
     constrain: Many[str] = default(())
+    share: Many[str] = default(())
     reference: Mapping[str, tuple[float, float]] | None = None
     minimiser: Literal["scoring", "zfit"] = "scoring"
     attempts: PositiveInt = 2

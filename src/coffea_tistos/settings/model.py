@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, FiniteFloat, PlainValidator, WithJsonSchema, model_validator
@@ -13,9 +13,9 @@ from pydantic import Field, FiniteFloat, PlainValidator, WithJsonSchema, model_v
 from ..errors import InputError, unknown
 from .base import REQUIRED, AsDict, Settings, Takes, Window, anchored, default, replacing
 from .loading import check_keys
+from .own_model import Pdf, settings_of
 from .quantity import Quantities
 
-Pdf: TypeAlias = Any  # zfit has no types
 _TAILS = "alphaL nL alphaR nR"
 # Parameters go by position in RooFit's constructors. None takes any number of them.
 SIGNATURES: dict[str, tuple[str, ...] | None] = {
@@ -26,12 +26,18 @@ SIGNATURES: dict[str, tuple[str, ...] | None] = {
     "BifurGauss": ("mean sigmaL sigmaR",),
     "CBShape": ("m0 sigma alpha n",),
     "CrystalBall": ("x0 sigma alpha n", f"x0 sigma {_TAILS}", f"x0 sigmaL sigmaR {_TAILS}"),
+    "GaussExpTails": ("mean sigma kL kH",),
+    "Cruijff": ("m0 sigmaL sigmaR alphaL alphaR",),
+    "Novosibirsk": ("peak sigma tail",),
+    "Landau": ("mean sigma",),
+    "Hypatia2": ("lambda zeta beta sigma mu a n a2 n2",),
     "Johnson": ("mu lambda gamma delta",),
     "ArgusBG": ("m0 c", "m0 c power"),
     "CMSShape": ("alpha beta gamma", "alpha beta gamma peak"),
     "Uniform": ("",),
     "Template": ("", "shift sigma"),
-    **dict.fromkeys(("Chebyshev", "Chebychev", "Bernstein", "Sum")),
+    "Convolution": ("",),
+    **dict.fromkeys(("Chebyshev", "Chebychev", "Bernstein", "Polynomial", "Sum")),
 }
 
 
@@ -99,7 +105,7 @@ _NUMBERS = {"type": ["number", "array", "null"], "items": {"type": "number"}}
 
 
 class Shape(Settings):
-    """A RooFit class without `Roo`. A `Sum` has `shapes`, and fractions as its parameters."""
+    """A RooFit class without `Roo`. A `Sum` and a `Convolution` are made of other `shapes`."""
 
     function: str
     parameters: dict[str, Annotated[Parameter | None, WithJsonSchema(_NUMBERS)]] = {}
@@ -123,11 +129,18 @@ class Shape(Settings):
             raise InputError("Bernstein takes one or more coefficients")
         if (self.function == "Template") != (self.histogram is not None):
             raise InputError("a Template, and no other function, takes a histogram")
-        if len(self.shapes) != (max(count, 1) + 1 if self.function == "Sum" else 0):
-            raise InputError("a Sum, and no other function, takes n shapes and n - 1 fractions")
-        if self.shapes and not count:
+        if self.function == "Sum" and not 0 < count == len(self.shapes) - 1:
             raise InputError("a Sum of n shapes takes n - 1 fractions as its parameters")
+        if self.function != "Sum" and len(self.shapes) != 2 * (self.function == "Convolution"):
+            raise InputError("a Convolution takes two shapes, a Sum several, and no other any")
         return self
+
+    @property
+    def roles(self) -> list[str]:
+        """What RooFit calls each of the parameters."""
+        signatures = (own.split() for own in SIGNATURES[self.function] or ())
+        numbered = [f"a{i}" for i in range(len(self.parameters))]
+        return next((own for own in signatures if len(own) == len(numbered)), numbered)
 
     def walk(self) -> Iterator[Shape]:
         yield self
@@ -180,7 +193,7 @@ class Model(Settings):
         if isinstance(content, str | os.PathLike):
             return dict(cls.load(anchored(content)))
         if hasattr(content, "get_params"):
-            return _from_zfit(content)
+            return settings_of(content)
         if isinstance(content, Mapping) and {"data", "model"} & content.keys():
             check_keys(content, "data", "model")
             return {
@@ -223,14 +236,3 @@ class Model(Settings):
 
         described = {name: own(shape) for name, shape in self.components.items()}
         return {"variable": self.variable, "range": self.range, "components": described}
-
-
-def _from_zfit(pdf: Pdf) -> dict[str, Any]:
-    """Each term of a SumPDF is a component; any other PDF is a single component."""
-    parts = pdf.pdfs if type(pdf).__name__ == "SumPDF" else [pdf]
-    names = [part.label for part in parts]
-    if len(set(names)) < len(names):
-        names = [name if names.count(name) == 1 else f"{name}_{i}" for i, name in enumerate(names)]
-    limits = [float(np.ravel(limit)[0]) for limit in pdf.space.v1.limits]
-    components = dict(zip(names, parts, strict=True))
-    return {"variable": pdf.space.obs[0], "range": limits, "components": components}

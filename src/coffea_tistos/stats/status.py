@@ -8,7 +8,7 @@ from .arrays import Array
 
 
 class Status(StrEnum):
-    """In order of precedence. From `NO_TISTOS` on, the number is undefined.
+    """In order of precedence. From `INVALID` on, the number is undefined.
 
     >>> trusted = result.tos.status == Status.OK
     """
@@ -42,7 +42,7 @@ MEANINGS = {
     Status.CURVED_BACKGROUND: "the background is not linear, and the bias rivals the error; "
     "use fit-and-count, or closer sidebands",
     Status.EXTRAPOLATED: "it leans on bins below the trigger's threshold",
-    Status.POOR_FIT: "the model misses the mass distribution by more than 10%",
+    Status.POOR_FIT: "the model misses the mass distribution, enough to move the result",
     Status.COARSE_MASS_AXIS: "the peak lies within two mass bins; raise `bins` in the model",
     Status.UPSTREAM_FILTER: "an earlier trigger level filtered the sample; use `given`",
     Status.INVALID: "the mass shapes depend on the bin, which sPlot forbids; use fit-and-count",
@@ -72,4 +72,4 @@ def ranks_of(names: Array) -> Array:
 
 
 def is_defined(ranks: Array) -> Array:
-    return ranks < Status.NO_TISTOS.rank
+    return ranks < Status.INVALID.rank

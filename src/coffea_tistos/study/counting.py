@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..counts import Counts
+from ..counts import Counts, Recipe
 from ..inputs.filesets import sources_of
 from ..measurement import Measurement
 from ..processor.execution import Execution
@@ -35,15 +35,13 @@ class Plan:
         measurements, folder = self.measurements, self.folder
         groups = _shared_files(datasets, any(m.recipe.functions for m in measurements.values()))
         for i, (files, owners) in enumerate(groups):
-            alike: dict[str, list[Key]] = {}
+            # Only equal recipes share counts, so that no variation can change another's result.
+            recipes, names = dict[str, Recipe](), dict[str, str]()
             for key in (key for key in measurements if key.dataset in owners):
-                alike.setdefault(_apart_from_windows(key, measurements[key]), []).append(key)
-            recipes = {}
-            for keys in alike.values():
-                name, methods = repr(keys[0]), [measurements[key].background for key in keys]
-                recipes[name] = measurements[keys[0]].replace(alternatives=methods).recipe
-                for key in keys:
-                    self.filled_as.setdefault(key, []).append((i, name))
+                recipe = measurements[key].recipe
+                same = json.dumps([key.measurement, key.dataset, recipe.identity])
+                recipes.setdefault(name := names.setdefault(same, repr(key)), recipe)
+                self.filled_as.setdefault(key, []).append((i, name))
             resumable = not any(recipe.functions for recipe in recipes.values())
             checkpoint = folder / f"checkpoint-{i}" if folder and resumable else None
             own = replace(execution, checkpoint=checkpoint)
@@ -79,13 +77,6 @@ class Plan:
             if job.execution.checkpoint:
                 Path(job.execution.checkpoint).unlink(missing_ok=True)
         return counts
-
-
-def _apart_from_windows(key: Key, measurement: Measurement) -> str:
-    """Variations that agree in this can share one histogram."""
-    needs = measurement.background.needs
-    same = measurement.recipe.identity | {"mass": needs.variable, "model_cuts": len(needs.cuts)}
-    return json.dumps([key.measurement, key.dataset, same])
 
 
 def _shared_files(datasets: Mapping[str, Dataset], apart: bool) -> list[tuple[Dataset, set[str]]]:

@@ -125,19 +125,22 @@ class StudyMeasurement(Measurement):
         change = self.variations.get(name, Variation())
         if change.applies_to == ("data" if dataset.simulation else "simulation"):
             change = Variation()
-        method = change.vary(self.background)
+        method = of_data = change.vary(self.background)
         nominal = self.background.needs
         if dataset.background is not None:
             method = dataset.background
             if method.needs.variable is None and nominal.windows:
                 method = Count(nominal.variable, window=nominal.span)
+            if dataset.simulation and dataset.background.needs.variable is None:
+                method = of_data.for_pure_signal() or method
+        is_reference = self.reference_from_simulation and dataset.simulation and not method.fits
         # A model's cuts define the sample, so they stay whichever method is used.
         inherited = [cut for cut in nominal.cuts if cut not in method.needs.cuts]
         cuts = *(self.cuts if change.cuts is None else change.cuts), *change.more_cuts
         weights = (*self.weights, *dataset.weights) if change.weights is None else change.weights
         changed = {
             "background": method,
-            "alternatives": (),
+            "alternatives": [of_data] if is_reference and of_data.fits else [],
             "axes": self.axes if change.axes is None else change.axes,
             "candidates": change.candidates or self.candidates,
             "cuts": (*listed(dataset.lumi_mask), *dataset.cuts, *cuts, *inherited),

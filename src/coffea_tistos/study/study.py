@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -71,10 +72,9 @@ class Study(Settings):
     def _has_simulation(self) -> Self:
         for name, measurement in self.measurements.items():
             for sample in self.samples.values() if measurement.reference_from_simulation else ():
-                simulated = sample.simulation.datasets if sample.simulation else []
-                if not sample.simulated and len(simulated) != 1:
+                if not (sample.simulated or sample.simulation):
                     cause = f"{name} takes a reference from simulation"
-                    raise InputError(f"{cause}, so {sample.name} needs one simulated dataset")
+                    raise InputError(f"{cause}, so {sample.name} needs a simulated dataset")
         return self
 
     @cached_property
@@ -120,17 +120,17 @@ class Study(Settings):
         results: dict[str, dict[str, dict[str, Result]]] = {}
         for name, measurement in self.measurements.items():
             own = results[name] = {sample: {} for sample in self.samples}
-            # Simulation comes first, since it can be a reference.
-            for sample in sorted(self.samples.values(), key=lambda sample: not sample.simulated):
-                referred = sample.simulation if measurement.reference_from_simulation else None
+            for sample in self.samples.values():
+                simulation = measurement.reference_from_simulation and sample.simulation
+                referred = simulation.datasets if simulation else []
                 for variation in (NOMINAL, *measurement.variations):
                     keys = [Key(name, variation, dataset) for dataset in sample.datasets]
-                    if variation != NOMINAL and all(map(plan.is_nominal, keys)):
+                    behind = [Key(name, variation, dataset) for dataset in referred]
+                    if variation != NOMINAL and all(map(plan.is_nominal, keys + behind)):
                         own[sample.name][variation] = own[sample.name][NOMINAL]
                         continue
                     with prefixed(f"{name}, {sample.name}, {variation}"):
-                        reference = own[referred.name][variation] if referred else None
-                        own[sample.name][variation] = self._estimate(plan, counts, keys, reference)
+                        own[sample.name][variation] = self._estimate(plan, counts, keys, behind)
         sources = {name: measurement.sources for name, measurement in self.measurements.items()}
         outcome = Outcome(results, self.samples, sources, self.empty_bins, self.out_of_range)
         if output is not None:
@@ -139,16 +139,25 @@ class Study(Settings):
         return outcome
 
     def _estimate(
-        self, plan: Plan, counts: Mapping[Key, Counts], keys: list[Key], reference: Result | None
+        self, plan: Plan, counts: Mapping[Key, Counts], keys: list[Key], behind: list[Key]
     ) -> Result:
         first, *others = (plan.measurements[key] for key in keys)
         method = first.background
         if any(other.background != method for other in others):
             raise InputError("datasets that are summed need the same background method")
-        if reference and method.fits:
-            method = method.replace(reference=reference.parameters)
+        if behind and method.fits:
+            method = method.replace(reference=self._reference(plan, counts, behind))
         luminosity = {key.dataset: self.datasets[key.dataset].luminosity for key in keys}
         return first.estimate({k.dataset: counts[k] for k in keys}, method, luminosity=luminosity)
+
+    def _reference(self, plan: Plan, counts: Mapping[Key, Counts], keys: list[Key]) -> AsDict:
+        """The shapes of these simulated datasets together, whatever their cuts and weights."""
+        first, recipe = plan.measurements[keys[0]], counts[keys[0]].recipe
+        parts = (counts[key] * self.datasets[key.dataset].luminosity for key in keys)
+        total = reduce(add, (Counts(recipe, own.cells, own.layers) for own in parts))
+        method = next(own for own in (first.background, *first.alternatives) if own.fits)
+        whole = total.rebin(dict.fromkeys(axis.name for axis in total.axes))
+        return first.estimate(whole, method).parameters
 
     @classmethod
     def json_schema(cls) -> dict[str, Any]:

@@ -1,0 +1,90 @@
+"""What a model's misfit does to the yields, from one step of a refit with more freedom.
+
+In each cell, the signal and the rest are each multiplied by a polynomial. Where the data call for
+those terms, in one fit or in all together, the yields' shift is taken for their bias.
+"""
+
+from itertools import product
+
+import numpy as np
+
+from ..stats import Array
+from .likelihood import solve
+from .minimise import batches
+from .stages import Stage
+
+DEGREE = 4
+SIZES = np.geomspace(0.001, 1, 7)  # of a typical coefficient
+EVIDENCE = 10  # twice the logarithm of the ratio of marginal likelihoods
+SHORTFALL = 1.5  # a misfit also distorts the shapes, so one step goes only part of the way
+
+
+def misfit_bias(stage: Stage, compliance: Array) -> Array:
+    """For each fit's vector. `compliance` is the inverse information on the centres of the ties."""
+    good, n = stage.minima.converged, stage.likelihood.layout.n_yields
+    parts = zip(*(_extend(stage, batch) for batch in batches(good)), strict=True)
+    score, information, lever = (np.concatenate(part)[good] for part in parts)
+    # Terms that all fits share also move the centres, which the fits then follow.
+    precision = stage.likelihood.precision
+    pull = precision[:, None] * lever[:, n:].sum(axis=0)
+    shared = information.sum(axis=0) - pull.T @ compliance @ pull
+    (common,) = _coefficients(score.sum(axis=0)[None], shared[None])
+    follows = stage.minima.inverse[good][:, :, n:] * precision
+    together = (lever + follows @ compliance @ pull) @ common
+    bias = np.zeros_like(stage.minima.vectors)
+    own = _coefficients(score - information @ common, information)
+    bias[good] = together + (lever @ own[..., None])[..., 0]
+    return SHORTFALL * bias
+
+
+def _extend(stage: Stage, batch: slice) -> tuple[Array, Array, Array]:
+    """The new terms' score, their information, and how far they move the vector."""
+    likelihood, layout = stage.likelihood, stage.likelihood.layout
+    vectors, observed = stage.minima.vectors[batch], stage.observed[batch]
+    expected, jacobian = map(np.nan_to_num, likelihood.predict(vectors))
+    signal = layout.components.index(layout.model.signal)
+    shares = jacobian[:, :, signal]
+    peak = shares * layout.yields(vectors)[:, :, signal, None]
+    # The signal's polynomials are in its quantiles, so that they leave its yield as it is.
+    places = 2 * shares.cumsum(axis=-1) - shares - 1, np.linspace(-1, 1, shares.shape[-1])
+    terms = np.concatenate(
+        [
+            part[..., None] * np.polynomial.legendre.legvander(place, DEGREE)[..., 1:]
+            for part, place in zip((peak, expected - peak), places, strict=True)
+        ],
+        axis=-1,
+    )
+    weighted = terms / np.maximum(expected, likelihood.floor)[..., None]
+    score = ((observed - expected)[:, :, None] @ weighted).reshape(len(vectors), -1)
+    own = np.einsum("fcij,cd->fcidj", terms.swapaxes(2, 3) @ weighted, np.eye(len(layout.cells)))
+    mixed = (layout.spread(vectors).swapaxes(2, 3) @ jacobian @ weighted).swapaxes(1, 2)
+    mixed = mixed.reshape(*vectors.shape, -1)
+    lever = stage.minima.inverse[batch] @ mixed
+    information = own.reshape(*score.shape, -1) - mixed.swapaxes(1, 2) @ lever
+    dispersion = stage.variances[batch].sum(axis=(1, 2)) / np.abs(observed).sum(axis=(1, 2)).clip(1)
+    scale = 1 / np.maximum(dispersion, 1)[:, None]
+    return score * scale, information * scale[..., None], lever
+
+
+def _coefficients(score: Array, information: Array) -> Array:
+    """Zero for the fits that do not need them.
+
+    Their sizes are learned from the marginal likelihood, for the signal and the rest apart. With
+    larger ones, the noise of the combinations that the data cannot tell would pass for a bias.
+    """
+    n = score.shape[1]
+    sizes = np.repeat(list(product(SIZES, SIZES)), DEGREE, axis=1)
+    variances = np.tile(sizes, n // (2 * DEGREE)) ** 2
+
+    def solved(rows: Array | int, variance: Array) -> Array:
+        with_prior = information[rows] + np.eye(n) / variance[..., None]
+        return solve(with_prior, score[rows][..., None])[..., 0]
+
+    found, everyone = np.zeros_like(score), np.arange(len(score))
+    widest = (solved(everyone, variances[-1]) * score).sum(axis=1)
+    for i in np.flatnonzero(widest > EVIDENCE + n / 2).tolist():
+        each = solved(i, variances)
+        cost = np.linalg.slogdet(np.eye(n) + information[i] * variances[:, None])[1]
+        gain = each @ score[i] - cost
+        found[i] = each[gain.argmax()] * (gain.max() > EVIDENCE)
+    return found

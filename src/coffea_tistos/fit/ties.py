@@ -1,0 +1,107 @@
+"""Fitting bins together: their shapes scatter around common centres, by amounts that are learned.
+
+This is a hierarchical model, solved by empirical Bayes. A sparse bin borrows its shapes from the
+others, as far as the bins are seen to agree, and its errors include what it borrowed.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..stats import Array
+from .likelihood import Likelihood, solve
+from .stages import Fitter, Stage
+
+ROUNDS = 6
+_FACTORS = np.linspace(-2.5, 2.5, 21)  # logarithms of a tie's width over its default
+
+
+@dataclass(frozen=True)
+class Tied:
+    """The fits of the `bins`, and what is believed of their centres without them."""
+
+    bins: Stage
+    prior: Likelihood
+
+    @property
+    def good(self) -> Array:
+        return self.bins.minima.converged
+
+    @cached_property
+    def follows(self) -> Array:
+        """How each bin's vector follows the centres."""
+        inverse, n = self.bins.minima.inverse, self.prior.layout.n_yields
+        return inverse[:, :, n:] * self.bins.likelihood.precision
+
+    @cached_property
+    def stiffness(self) -> Array:
+        """The information that the bins and the prior hold on the centres."""
+        precision = self.bins.likelihood.precision
+        follows = self.follows[self.good, self.prior.layout.n_yields :].sum(axis=0)
+        own = precision[:, None] * (self.good.sum() * np.eye(len(precision)) - follows)
+        return own + np.diag(self.prior.precision)
+
+    @cached_property
+    def compliance(self) -> Array:
+        return solve(self.stiffness, np.eye(len(self.stiffness)))
+
+    def covariances(self, sandwich: Array) -> tuple[Array, Array, Array]:
+        """Of each bin's vector at fixed centres, of that with the centres, and of the centres."""
+        precision, n = self.bins.likelihood.precision, self.prior.layout.n_yields
+        good = self.good[:, None, None]
+        inverse = np.where(good, self.bins.minima.inverse, 0)
+        own = np.where(good, sandwich + self.follows @ inverse[:, n:], 0)
+        compliance, to_centre = self.compliance, self.compliance * precision
+        centre = to_centre @ (own - 2 * inverse)[:, n:, n:].sum(axis=0) @ to_centre.T
+        centre += compliance * (self.good.sum() * precision + self.prior.precision) @ compliance.T
+        return own, (own - inverse)[:, :, n:] @ to_centre.T, centre
+
+    def better_centre(self, movable: Array) -> tuple[Array, float]:
+        """Where the bins and the prior pull the centres, and the chi-squared that this gains."""
+        ties = self.bins.likelihood
+        pull = ties.precision * (self.bins.shapes[self.good] - ties.centre).sum(axis=0)
+        pull += self.prior.precision * (self.prior.centre - ties.centre)
+        stuck = np.where(pull < 0, ties.centre <= ties.low, ties.centre >= ties.high)
+        shift = solve(self.stiffness, pull[:, None], movable & ~stuck)[:, 0]
+        reach = 2 * np.maximum(np.minimum(ties.precision, self.prior.precision), 1e-300) ** -0.5
+        centre = ties.within(ties.centre + shift.clip(-reach, reach))
+        return centre, float((centre - ties.centre) @ pull)
+
+    @np.errstate(all="ignore")
+    def learned_precision(self, default: Array) -> Array:
+        """From the marginal likelihood of each tie's width, with a log-normal prior on it."""
+        ties, n = self.bins.likelihood, self.prior.layout.n_yields
+        borrowed = np.diagonal(self.follows[self.good, n:], axis1=1, axis2=2)
+        own = np.where(borrowed > 0, (1 - borrowed).clip(0), 0)  # a limit tells nothing
+        # What each bin alone says, and how precisely.
+        alone = np.where(own > 1e-9, (self.bins.shapes[self.good] - ties.centre) / own, 0)
+        noise = borrowed.clip(1e-12) / (own * ties.precision)
+        weight = 1 / (noise + np.exp(2 * _FACTORS)[:, None, None] / default)
+        mean = (weight * alone).sum(axis=1, keepdims=True) / weight.sum(axis=1, keepdims=True)
+        terms = weight * (alone - mean) ** 2 - np.log(np.where(weight > 0, weight, 1))
+        cost = (
+            np.nan_to_num(terms.sum(axis=1) + np.log(weight.sum(axis=1))) + _FACTORS[:, None] ** 2
+        )
+        posterior = np.exp((cost.min(axis=0) - cost) / 2)
+        return default * np.exp(-2 * _FACTORS @ posterior / posterior.sum(axis=0))
+
+
+def fit_bins(fitter: Fitter, whole: Stage, observed: Array, variances: Array) -> Tied:
+    """Fit every bin, move the ties to where the bins want them, and repeat until they stay.
+
+    The whole sample mixes the bins, so its shapes are no bin's: where the resolution changes
+    with pT, its ratio of widths is off even though all bins agree on theirs.
+    """
+    first, movable = fitter.tied_to(whole), ~fitter.among([*fitter.fixed, *fitter.method.constrain])
+    prior = whole.likelihood
+    tied = Tied(fitter.fit_parts(first, observed, variances), prior)
+    for _ in range(ROUNDS):
+        old, (centre, gain) = tied.bins.likelihood, tied.better_centre(movable)
+        precision = np.where(movable, tied.learned_precision(first.precision), first.precision)
+        if gain < 0.1 and np.allclose(precision, old.precision, rtol=0.5, atol=0):
+            break
+        start = tied.bins.minima.vectors + tied.follows @ (centre - old.centre)
+        ties = replace(old, centre=centre, precision=precision)
+        tied = Tied(fitter.refit(tied.bins, ties, np.clip(start, *ties.limits)), prior)
+    return tied
