@@ -58,7 +58,7 @@ class FitAndCount(Fit):
     replace = replacing(lambda: FitAndCount)
 
     def _extract(self, counts: Counts) -> Extraction:
-        return _fit_and_count(WholeSample(counts, self), counts)
+        return _fit_and_count(WholeSample(counts, self))
 
 
 class WholeSample:
@@ -92,8 +92,7 @@ class WholeSample:
 
     def is_coarse(self) -> bool:
         """Whether the mass bins are too wide to show the peak's shape."""
-        signal = self.layout.components.index(self.layout.model.signal)
-        shares = self.layout.shapes(self.stage.minima.vectors)[0][0, :, signal]
+        shares = self.layout.shapes(self.stage.minima.vectors)[0][0, :, self.layout.signal]
         return bool((shares[:, 1:] + shares[:, :-1]).max(axis=1).min() > MAX_SHARE_OF_TWO_BINS)
 
     def to_yields(
@@ -133,11 +132,11 @@ def status_of(fit: FitResult) -> int:
     return (Status.POOR_FIT if fit.is_poor else Status.OK).rank
 
 
-def _fit_and_count(whole: WholeSample, counts: Counts) -> Extraction:
-    fitter, n = whole.fitter, whole.layout.n_yields
+def _fit_and_count(whole: WholeSample) -> Extraction:
+    counts, fitter, n = whole.counts, whole.fitter, whole.layout.n_yields
     filled = np.flatnonzero(whole.variances.any(axis=(1, 2)))
     tied = fit_bins(fitter, whole.stage, whole.observed[filled], whole.variances[filled])
-    bins, good, follows = tied.bins, tied.good, tied.follows
+    bins, good, follows = tied.bins, tied.good, tied.bins.follows
     expected, sandwich = bins.evaluate()
     own, with_centre, centre_covariance = tied.covariances(sandwich)
     total = own + follows @ centre_covariance @ follows.swapaxes(1, 2)

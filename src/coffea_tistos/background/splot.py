@@ -127,9 +127,7 @@ def factorisation(whole: WholeSample) -> dict[str, float]:
         variances = np.stack([whole.variances[rows].sum(axis=0) for rows in parts])
         if len(observed) < 2 or not len(free.centre):
             continue
-        null, alternative = (fitter.fit_parts(x, observed, variances).minima for x in (rigid, free))
-        # Weights that vary between slices make the ratio larger than chi-squared.
-        dispersion = (variances.sum(axis=(1, 2)) / np.abs(observed).sum(axis=(1, 2)).clip(1)).max()
-        ratio = 2 * (null.value - alternative.value).sum() / max(dispersion, 1)
+        null, alternative = (fitter.fit_parts(x, observed, variances) for x in (rigid, free))
+        ratio = 2 * (null.minima.value - alternative.minima.value).sum() / null.dispersion.max()
         p_values[axis.name] = float(chdtrc(len(free.centre) * (len(observed) - 1), max(ratio, 0)))
     return p_values

@@ -29,11 +29,12 @@ def diagnose(
     p_value = np.where(ndf > 0, chdtrc(np.maximum(ndf, 1), chi2), np.nan)
     misfit = np.sqrt(np.maximum(chi2 - ndf, 0) / np.maximum(candidates, 1))
 
-    signal = layout.components.index(layout.model.signal)
-    rows = np.arange(signal, layout.n_yields, len(layout.components))
+    rows = np.arange(layout.signal, layout.n_yields, len(layout.components))
     with np.errstate(all="ignore"):
         shares = np.nan_to_num(expected / layout.yields(minima.vectors)[..., None])
-        bound = yield_variance_bound(shares, np.maximum(total, likelihood.floor))[..., signal]
+        bound = yield_variance_bound(shares, np.maximum(total, likelihood.floor))[
+            ..., layout.signal
+        ]
         weighted = bound * _dispersion(stage.observed, stage.variances)
         ratio = np.sqrt(covariance[:, rows, rows].sum(axis=1) / weighted.sum(axis=1))
     errors = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)[:, layout.n_yields :].clip(0))

@@ -65,6 +65,7 @@ class Layout:
         self, model: "BinnedModel", cells: Sequence[Cell], shared: Collection[str]
     ) -> None:
         self.model, self.cells, self.components = model, list(cells), list(model.components)
+        self.signal = self.components.index(model.signal)
         of_signal = model.components[model.signal].names
 
         def own(name: str, cell: str) -> str:

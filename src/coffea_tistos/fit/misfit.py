@@ -25,12 +25,10 @@ def misfit_bias(stage: Stage, compliance: Array) -> Array:
     parts = zip(*(_extend(stage, batch) for batch in batches(good)), strict=True)
     score, information, lever = (np.concatenate(part)[good] for part in parts)
     # Terms that all fits share also move the centres, which the fits then follow.
-    precision = stage.likelihood.precision
-    pull = precision[:, None] * lever[:, n:].sum(axis=0)
+    pull = stage.likelihood.precision[:, None] * lever[:, n:].sum(axis=0)
     shared = information.sum(axis=0) - pull.T @ compliance @ pull
     (common,) = _coefficients(score.sum(axis=0)[None], shared[None])
-    follows = stage.minima.inverse[good][:, :, n:] * precision
-    together = (lever + follows @ compliance @ pull) @ common
+    together = (lever + stage.follows[good] @ compliance @ pull) @ common
     bias = np.zeros_like(stage.minima.vectors)
     own = _coefficients(score - information @ common, information)
     bias[good] = together + (lever @ own[..., None])[..., 0]
@@ -42,9 +40,8 @@ def _extend(stage: Stage, batch: slice) -> tuple[Array, Array, Array]:
     likelihood, layout = stage.likelihood, stage.likelihood.layout
     vectors, observed = stage.minima.vectors[batch], stage.observed[batch]
     expected, jacobian = map(np.nan_to_num, likelihood.predict(vectors))
-    signal = layout.components.index(layout.model.signal)
-    shares = jacobian[:, :, signal]
-    peak = shares * layout.yields(vectors)[:, :, signal, None]
+    shares = jacobian[:, :, layout.signal]
+    peak = shares * layout.yields(vectors)[:, :, layout.signal, None]
     # The signal's polynomials are in its quantiles, so that they leave its yield as it is.
     places = 2 * shares.cumsum(axis=-1) - shares - 1, np.linspace(-1, 1, shares.shape[-1])
     terms = np.concatenate(
@@ -61,8 +58,7 @@ def _extend(stage: Stage, batch: slice) -> tuple[Array, Array, Array]:
     mixed = mixed.reshape(*vectors.shape, -1)
     lever = stage.minima.inverse[batch] @ mixed
     information = own.reshape(*score.shape, -1) - mixed.swapaxes(1, 2) @ lever
-    dispersion = stage.variances[batch].sum(axis=(1, 2)) / np.abs(observed).sum(axis=(1, 2)).clip(1)
-    scale = 1 / np.maximum(dispersion, 1)[:, None]
+    scale = 1 / stage.dispersion[batch, None]
     return score * scale, information * scale[..., None], lever
 
 

@@ -8,15 +8,11 @@ import zfit
 
 from ..settings import Pdf
 from ..settings.model import Template
+from ..settings.own_model import limits_of
 from ..stats import Array
 from .formulas import interpolate
 
 CONVOLUTION_STEPS = 1024  # across the range, which is extended by half of it on either side
-
-
-def limits_of(space: zfit.Space) -> tuple[float, float]:
-    low, high = (float(np.ravel(limit)[0]) for limit in space.v1.limits)
-    return low, high
 
 
 def quadrature(edges: Array, order: int) -> tuple[Array, Array]:

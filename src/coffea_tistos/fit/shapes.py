@@ -10,8 +10,9 @@ from zfit import Parameter
 from ..errors import InputError
 from ..settings import Span
 from ..settings.model import Model, Pdf, Shape
+from ..settings.own_model import limits_of
 from . import formulas
-from .pdfs import Convolution, Formula, Histogram, limits_of
+from .pdfs import Convolution, Formula, Histogram
 
 _OTHER_WIDTHS = {zfit.pdf.JohnsonSU: "lambd", zfit.pdf.Cauchy: "gamma"}
 

@@ -5,6 +5,7 @@ Each is nested in the next, so that more freedom never ends in a worse likelihoo
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -34,6 +35,18 @@ class Stage:
     @property
     def shapes(self) -> Array:
         return self.minima.vectors[:, self.likelihood.layout.n_yields :]
+
+    @cached_property
+    def follows(self) -> Array:
+        """How each fit's vector follows the centres of its ties."""
+        n = self.likelihood.layout.n_yields
+        return self.minima.inverse[:, :, n:] * self.likelihood.precision
+
+    @cached_property
+    def dispersion(self) -> Array:
+        """By how much each fit's weights make a test statistic larger than chi-squared."""
+        ratio = self.variances.sum(axis=(1, 2)) / np.abs(self.observed).sum(axis=(1, 2)).clip(1)
+        return np.maximum(ratio, 1)
 
     def evaluate(self) -> tuple[Array, Array]:
         """The expected counts of each component, and the sandwich covariance of each fit."""
@@ -115,7 +128,7 @@ class Fitter:
         layout = self.merged
         likelihood = self._likelihood(layout, layout.start, _weak(layout))
         minima = _from_each(likelihood, likelihood.centre[None], observed)
-        signal = layout.yields(minima.vectors)[0, 0, layout.components.index(layout.model.signal)]
+        signal = layout.yields(minima.vectors)[0, 0, layout.signal]
         if minima.converged[0] and signal > 0 and minima.value[0] < 0.75 * observed.size:
             return minima.vectors[0, layout.n_yields :]
         span = np.nan_to_num(layout.high - layout.low, posinf=0)

@@ -29,16 +29,10 @@ class Tied:
         return self.bins.minima.converged
 
     @cached_property
-    def follows(self) -> Array:
-        """How each bin's vector follows the centres."""
-        inverse, n = self.bins.minima.inverse, self.prior.layout.n_yields
-        return inverse[:, :, n:] * self.bins.likelihood.precision
-
-    @cached_property
     def stiffness(self) -> Array:
         """The information that the bins and the prior hold on the centres."""
         precision = self.bins.likelihood.precision
-        follows = self.follows[self.good, self.prior.layout.n_yields :].sum(axis=0)
+        follows = self.bins.follows[self.good, self.prior.layout.n_yields :].sum(axis=0)
         own = precision[:, None] * (self.good.sum() * np.eye(len(precision)) - follows)
         return own + np.diag(self.prior.precision)
 
@@ -51,7 +45,7 @@ class Tied:
         precision, n = self.bins.likelihood.precision, self.prior.layout.n_yields
         good = self.good[:, None, None]
         inverse = np.where(good, self.bins.minima.inverse, 0)
-        own = np.where(good, sandwich + self.follows @ inverse[:, n:], 0)
+        own = np.where(good, sandwich + self.bins.follows @ inverse[:, n:], 0)
         compliance, to_centre = self.compliance, self.compliance * precision
         centre = to_centre @ (own - 2 * inverse)[:, n:, n:].sum(axis=0) @ to_centre.T
         centre += compliance * (self.good.sum() * precision + self.prior.precision) @ compliance.T
@@ -72,7 +66,7 @@ class Tied:
     def learned_precision(self, default: Array) -> Array:
         """From the marginal likelihood of each tie's width, with a log-normal prior on it."""
         ties, n = self.bins.likelihood, self.prior.layout.n_yields
-        borrowed = np.diagonal(self.follows[self.good, n:], axis1=1, axis2=2)
+        borrowed = np.diagonal(self.bins.follows[self.good, n:], axis1=1, axis2=2)
         own = np.where(borrowed > 0, (1 - borrowed).clip(0), 0)  # a limit tells nothing
         # What each bin alone says, and how precisely.
         alone = np.where(own > 1e-9, (self.bins.shapes[self.good] - ties.centre) / own, 0)
@@ -101,7 +95,7 @@ def fit_bins(fitter: Fitter, whole: Stage, observed: Array, variances: Array) ->
         precision = np.where(movable, tied.learned_precision(first.precision), first.precision)
         if gain < 0.1 and np.allclose(precision, old.precision, rtol=0.5, atol=0):
             break
-        start = tied.bins.minima.vectors + tied.follows @ (centre - old.centre)
+        start = tied.bins.minima.vectors + tied.bins.follows @ (centre - old.centre)
         ties = replace(old, centre=centre, precision=precision)
         tied = Tied(fitter.refit(tied.bins, ties, np.clip(start, *ties.limits)), prior)
     return tied

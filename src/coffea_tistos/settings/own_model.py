@@ -6,6 +6,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 Pdf: TypeAlias = Any  # zfit has no types
+Space: TypeAlias = Any
+
+
+def limits_of(space: Space) -> tuple[float, float]:
+    low, high = (float(np.ravel(limit)[0]) for limit in space.v1.limits)
+    return low, high
 
 
 def settings_of(pdf: Pdf) -> dict[str, Any]:
@@ -13,15 +19,16 @@ def settings_of(pdf: Pdf) -> dict[str, Any]:
     parts = pdf.pdfs if type(pdf).__name__ == "SumPDF" else [pdf]
     names = [part.label for part in parts]
     names = [name if names.count(name) == 1 else f"{name}_{i}" for i, name in enumerate(names)]
-    groups: list[dict[str, Pdf]] = []
-    for name, part in zip(names, parts, strict=True):
-        tied = next((own for own in groups if _in_proportion(part, next(iter(own.values())))), {})
-        groups += [] if tied else [tied]
-        tied[name] = part
-    names = ["signal" if "signal" in own else next(iter(own)) for own in groups]
-    components = {name: _joined(own, type(pdf)) for name, own in zip(names, groups, strict=True)}
-    limits = [float(np.ravel(limit)[0]) for limit in pdf.space.v1.limits]
-    return {"variable": pdf.space.obs[0], "range": limits, "components": components}
+    terms = dict(zip(names, parts, strict=True))
+    by_first: dict[str, dict[str, Pdf]] = {}
+    for name, term in terms.items():
+        first = next((other for other in by_first if _in_proportion(term, terms[other])), name)
+        by_first.setdefault(first, {})[name] = term
+    components = {
+        "signal" if "signal" in group else first: _joined(group, type(pdf))
+        for first, group in by_first.items()
+    }
+    return {"variable": pdf.space.obs[0], "range": limits_of(pdf.space), "components": components}
 
 
 def _in_proportion(*terms: Pdf) -> bool:

@@ -36,11 +36,11 @@ class Plan:
         groups = _shared_files(datasets, any(m.recipe.functions for m in measurements.values()))
         for i, (files, owners) in enumerate(groups):
             # Only equal recipes share counts, so that no variation can change another's result.
-            recipes, names = dict[str, Recipe](), dict[str, str]()
+            recipes: dict[str, Recipe] = {}
             for key in (key for key in measurements if key.dataset in owners):
                 recipe = measurements[key].recipe
-                same = json.dumps([key.measurement, key.dataset, recipe.identity])
-                recipes.setdefault(name := names.setdefault(same, repr(key)), recipe)
+                name = json.dumps([key.measurement, key.dataset, recipe.identity])
+                recipes.setdefault(name, recipe)
                 self.filled_as.setdefault(key, []).append((i, name))
             resumable = not any(recipe.functions for recipe in recipes.values())
             checkpoint = folder / f"checkpoint-{i}" if folder and resumable else None
