@@ -82,7 +82,9 @@ def test_slices_equal_those_of_a_hist(result, index):
 
 
 def test_slice_keeps_its_covariance(fitted):
-    np.testing.assert_allclose(fitted.tos[2:5].covariance(), fitted.tos.covariance()[2:5, 2:5])
+    np.testing.assert_allclose(
+        fitted.tos[2:5].covariance(), fitted.tos.covariance()[2:5, 2:5], rtol=1e-14
+    )
     assert fitted.tos[2:5].covariance()[0, 1] != 0
 
 

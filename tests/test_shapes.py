@@ -139,7 +139,9 @@ def test_shapes_are_integrated_over_the_mass_bins(name, zfit):
     (own,) = model.components.values()
     expected = density(np.arange(5100.005, 5500, 0.01)).reshape(20, -1).sum(axis=1)
     (found,) = own(np.array([[model.parameters[name][0] for name in own.names]]))
-    np.testing.assert_allclose(found, expected / expected.sum(), atol=5e-5)
+    # A convolution's steps, and a kink or a coarse reference, cost some precision.
+    is_rough = name.startswith(("Convolution", "Crystal Ball", "GaussExpTails", "Landau"))
+    np.testing.assert_allclose(found, expected / expected.sum(), atol=5e-5 if is_rough else 1e-5)
 
 
 def test_shapes_equal_roofit(shared, zfit):
