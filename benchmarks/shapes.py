@@ -30,10 +30,11 @@ LIMITS = {
 
 
 def ours(function, values):
-    from coffea_tistos.fit.shapes import build_components
+    from coffea_tistos.fit.shapes import to_pdf
 
     shape = {"function": function, "parameters": {f"p{i}": v for i, v in enumerate(values)}}
-    (pdf,) = build_components(Model(variable="m", range=RANGE, components={"": shape})).values()
+    model = Model(variable="m", range=RANGE, components={"": shape})
+    pdf = to_pdf(model.components[""], model)
     return np.asarray(pdf.pdf(POINTS, norm=False))
 
 

@@ -178,7 +178,7 @@ def test_a_new_background_method_is_one_class(events):
         def needs(self):
             return Needs("B_M", ((5100, 5500),), helpful_edges=(5300,))
 
-        def _extract(self, counts):
+        def _extract(self, counts, samples):
             upper = (part[..., 1] for part in flatten(counts))
             return Extraction({"signal": Yields.independent(counts, *upper)})
 

@@ -16,6 +16,13 @@ def model_of(shape):
     return toys.MODEL.replace(components={"only": shape})
 
 
+def pdf_of(shape):
+    from coffea_tistos.fit.shapes import to_pdf
+
+    model = model_of(shape)
+    return to_pdf(model.components["only"], model)
+
+
 def shape(function, *values):
     return {"function": function, "parameters": {f"p{i}": v for i, v in enumerate(values)}}
 
@@ -136,21 +143,19 @@ def test_shapes_are_integrated_over_the_mass_bins(name, zfit):
 
     description, density = SHAPES[name]
     model = bin_model(model_of(description), np.linspace(5100, 5500, 21))
-    (own,) = model.components.values()
+    (own,) = model.shapes.values()
     expected = density(np.arange(5100.005, 5500, 0.01)).reshape(20, -1).sum(axis=1)
-    (found,) = own(np.array([[model.parameters[name][0] for name in own.names]]))
+    (found,) = own(np.array([[model.limits[name][0] for name in own.names]]), {})
     # A convolution's steps, and a kink or a coarse reference, cost some precision.
     is_rough = name.startswith(("Convolution", "Crystal Ball", "GaussExpTails", "Landau"))
     np.testing.assert_allclose(found, expected / expected.sum(), atol=5e-5 if is_rough else 1e-5)
 
 
 def test_shapes_equal_roofit(shared, zfit):
-    from coffea_tistos.fit.shapes import build_components
-
     reference = json.loads((shared / "reference/roofit_shapes.json").read_text())
     for own in reference["shapes"]:
         expected = own.pop("density")
-        (pdf,) = build_components(model_of(own)).values()
+        pdf = pdf_of(own)
         grid = np.linspace(5100, 5500, 400_001)
         values = pdf.pdf(np.array(reference["x"], float), norm=False) / np.trapezoid(
             pdf.pdf(grid, norm=False), grid
@@ -173,9 +178,7 @@ def test_shapes_equal_roofit(shared, zfit):
 def test_shapes_equal_those_of_zfit_physics(function, values, named, zfit):
     import zfit_physics
 
-    from coffea_tistos.fit.shapes import build_components
-
-    (own,) = build_components(model_of(shape(function, *values))).values()
+    own = pdf_of(shape(function, *values))
     theirs = getattr(zfit_physics.pdf, function)(mu=5280, **named, obs=own.space)
     x = np.arange(5200.0, 5320)
     ratio = np.array(own.pdf(x, norm=False) / theirs.pdf(x, norm=False))
@@ -183,10 +186,8 @@ def test_shapes_equal_those_of_zfit_physics(function, values, named, zfit):
 
 
 def test_tails_of_hypatia_are_power_laws_that_join_smoothly(zfit):
-    from coffea_tistos.fit.shapes import build_components
-
     described = shape("Hypatia2", -2, 0, 0, 30, 5280, 1, 3, 2, 5)
-    (pdf,) = build_components(model_of(described)).values()
+    pdf = pdf_of(described)
     x = np.array([5280, 5250, 5220, 5340, 5400.0])
     # The core is (1 + t^2)^-2.5, whose logarithm has the slopes 2.5 at t = -1 and -2 at t = 2.
     expected = [1, 2**-2.5, 2**-2.5 * (1 + 2.5 / 3) ** -3, 5**-2.5, 5**-2.5 * (1 + 4 / 5) ** -5]
@@ -196,12 +197,12 @@ def test_tails_of_hypatia_are_power_laws_that_join_smoothly(zfit):
 def test_only_widths_are_taken_for_widths(zfit):
     import zfit_physics
 
-    from coffea_tistos.fit.shapes import build_components, width_parameters
+    from coffea_tistos.fit.shapes import width_parameters
 
     sigma, tail = zfit.Parameter("width", 10, 1, 99), zfit.Parameter("tail", 0.1, -1, 1)
     own = zfit_physics.pdf.Novosibirsk(5280, sigma, tail, obs=zfit.Space("m", limits=(5100, 5500)))
     assert [p.name for p in width_parameters(own)] == ["width"]
-    (smeared,) = build_components(model_of(SHAPES["Convolution"][0])).values()
+    smeared = pdf_of(SHAPES["Convolution"][0])
     assert [p.label for p in width_parameters(smeared)] == ["s"]
 
 

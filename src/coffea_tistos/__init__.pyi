@@ -1,4 +1,5 @@
 from . import toys as toys
+from .background.categories import Categories as Categories
 from .background.fitting import FitAndCount as FitAndCount
 from .background.method import Count as Count
 from .background.sidebands import Sidebands as Sidebands

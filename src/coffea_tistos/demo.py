@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from . import plots, toys
-from .background import FitAndCount, SPlot
+from .background.fitting import FitAndCount
+from .background.splot import SPlot
 from .files import atomic
 from .measurement import Measurement
 from .result import Result

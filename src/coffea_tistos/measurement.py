@@ -16,12 +16,13 @@ from .efficiency.tistos import Inference
 from .errors import InputError
 from .files import PathLike
 from .inputs.filesets import Fileset, as_datasets
-from .pipeline import Refits, estimate
+from .pipeline import Datasets, Refits, estimate
 from .processor.execution import CoffeaExecutor, DaskClient, Execution, ReadOptions, start_workers
 from .processor.filler import NOMINAL, Filler
 from .processor.job import plan_jobs
 from .result import Result
 from .settings import Axes, Candidates, Files, Pairs, Trigger, check_size, to_trigger
+from .settings.axes import same_bins
 from .settings.base import REQUIRED, AsDict, Items, Several, Takes, default, replacing
 from .settings.quantity import Definitions, Events, Quantities, Quantity, QuantityLike
 from .stats import Array
@@ -39,10 +40,11 @@ class Measurement(Inference):
     >>> result = measurement.estimate(measurement.read("data.root"))
 
     `trigger` is `TisTos` or `PassFail`. Each of `axes` is named with the expression that it bins.
-    `background` is `Count`, `Sidebands`, `FitAndCount` or `SPlot`; the counts also serve its
-    `alternatives`. `given` are cuts on earlier trigger levels. `candidates` is `Pairs`, or a jagged
-    collection. With an `event_id`, `one_per_event` keeps one candidate of each. `unfiltered` says
-    that no trigger filtered the sample. Bins with fewer than `min_entries` are left undefined.
+    `background` is `Count`, `Sidebands`, `FitAndCount`, `SPlot` or `Categories`; the counts also
+    serve its `alternatives`. `given` are cuts on earlier trigger levels. `candidates` is `Pairs`,
+    or a jagged collection. With an `event_id`, `one_per_event` keeps one candidate of each.
+    `unfiltered` says that no trigger filtered the sample. Bins with fewer than `min_entries` are
+    left undefined.
     """
 
     trigger: AnyTrigger = REQUIRED
@@ -61,7 +63,12 @@ class Measurement(Inference):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        names, recipe = [axis.name for axis in self.axes], self.recipe
+        names, recipe = [axis.name for axis in self.recipe.axes], self.recipe
+        categories = self.background.needs.categories
+        for axis in (axis for axis in categories if names.count(axis.name) > 1):
+            raise InputError(f"cannot bin in {axis.name}: a result's `datasets` has each category")
+        if not all(same_bins(own.needs.categories, categories) for own in self.alternatives):
+            raise InputError("the alternatives need the same categories as the background")
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"the binning has {repeated[0]} twice")
         if self.one_per_event and not self.event_id:
@@ -70,7 +77,7 @@ class Measurement(Inference):
             raise InputError("sWeights have removed the background already; use them with `count`")
         if any(cut not in recipe.cuts for own in self.alternatives for cut in own.needs.cuts):
             raise InputError("the model of an alternative has cuts; move them to the measurement")
-        check_size(map(len, self.axes), len(recipe.mass) if recipe.mass else 1)
+        check_size(map(len, recipe.axes), len(recipe.mass) if recipe.mass else 1)
         for mass, name in ((recipe.mass.name, name) for name in names if recipe.mass):
             branches = recipe.needs(None, mass) - {mass} or {mass}
             if name == mass or branches <= recipe.needs(None, name):
@@ -81,10 +88,11 @@ class Measurement(Inference):
     def recipe(self) -> Recipe:
         """All that decides what is filled."""
         pairing = self.candidates.cuts() if isinstance(self.candidates, Pairs) else ()
-        same = "trigger axes given weights sweight event_id one_per_event candidates define"
+        same = "trigger given weights sweight event_id one_per_event candidates define"
         mass = mass_axis([method.needs for method in (self.background, *self.alternatives)])
         cuts = *pairing, *self.cuts, *self.background.needs.cuts, *self.given
-        return Recipe(mass=mass, cuts=cuts, **{name: getattr(self, name) for name in same.split()})
+        axes, rest = self.background.needs.categories, {n: getattr(self, n) for n in same.split()}
+        return Recipe(axes=(*self.axes, *axes), mass=mass, cuts=cuts, **rest)
 
     def fill(self, events: Events, *, weight: Column = None, selection: Column = None) -> Counts:
         """Count NanoEvents, an awkward array, a DataFrame or a dict of arrays.
@@ -129,15 +137,18 @@ class Measurement(Inference):
 
     def estimate(
         self,
-        counts: Counts | Mapping[str, Counts],
+        counts: Datasets,
         background: MethodLike | None = None,
         *,
         luminosity: Mapping[str, float] | None = None,
         refit: Refits | None = None,
+        simulation: Datasets | None = None,
+        controls: Mapping[str, Datasets] | None = None,
     ) -> Result:
         """The efficiencies with this measurement's settings; see `coffea_tistos.estimate`."""
-        method = background or self.background
-        return estimate(counts, method, luminosity=luminosity, refit=refit, **self.part(Inference))
+        method, options = background or self.background, self.part(Inference)
+        options |= {"luminosity": luminosity, "simulation": simulation, "controls": controls}
+        return estimate(counts, method, refit=refit, **options)
 
     def sweights(self, events: Events, result: Result, component: str | None = None) -> Array:
         """Each candidate's sWeight from an sPlot result; NaN for those that were not fitted."""

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 
 from . import tables
 from .background import Count, MethodLike, to_method
-from .background.method import Background
+from .background.method import check_samples
+from .background.parts import Index, extract, in_common
 from .background.yields import Extraction, Yields
 from .counts import MAGNITUDES, Counts, CutFlow, Input, Loss, Step, join_inputs
 from .efficiency.estimate import Efficiency
@@ -15,23 +18,26 @@ from .efficiency.grouping import Grouping, categories_of
 from .efficiency.record import Record
 from .efficiency.sample import Limits, check_sample
 from .efficiency.tistos import RIVAL_BIAS, Inference
-from .errors import InputError, unknown
+from .errors import InputError, prefixed, unknown
 from .fit.results import FitResult, Fits
 from .result import Result
-from .settings import AsDict
+from .settings import SIMULATION, AsDict
 from .stats import CONFIDENCE, Interval, Status
 
 MAX_WEIGHT = 1e50  # so that its fourth power is still a number
-Index = tuple[int, ...]
 Refits = Mapping[Index, MethodLike]
+Datasets = Counts | Mapping[str, Counts]
+_Key = tuple[str, str]  # a dataset, and a category within it
 
 
 def estimate(
-    counts: Counts | Mapping[str, Counts],
+    counts: Datasets,
     background: MethodLike | None = None,
     *,
     luminosity: Mapping[str, float] | None = None,
     refit: Refits | None = None,
+    simulation: Datasets | None = None,
+    controls: Mapping[str, Datasets] | None = None,
     interval: Interval = "generalised-wilson",
     confidence: float = CONFIDENCE,
     unfiltered: bool = False,
@@ -42,7 +48,9 @@ def estimate(
     >>> result = estimate(Counts.load("counts.npz"), FitAndCount("model.yaml"))
 
     `luminosity` weights each dataset, which has its own fits and its own N_sel. `refit` has another
-    `background` method for single bins, by their index. The other keywords are `Measurement`'s.
+    `background` method for single bins, by their index. The counts of the signal's `simulation`
+    give each bin and cell its templates, or else the parameters that are fixed or constrained.
+    `controls` fill the templates that name them. The other keywords are `Measurement`'s.
     """
     settings = Inference(
         interval=interval, confidence=confidence, unfiltered=unfiltered, min_entries=min_entries
@@ -50,46 +58,76 @@ def estimate(
     method = to_method(background or Count())
     others = {index: to_method(other) for index, other in (refit or {}).items()}
     refits: list[AsDict] = [{"bin": i, "background": own.describe()} for i, own in others.items()]
-    datasets = {"": counts} if isinstance(counts, Counts) else dict(counts)
-    weights = _weights(datasets, luminosity)
-    filled = {name: part for name, part in datasets.items() if part.entries.any()}
-    if not filled:
-        raise _nothing_left(list(datasets.values()))
-    first = next(iter(filled.values()))
+    datasets = _by_name(counts)
+    weights, filled = _weights(datasets, luminosity), _filled(datasets)
     _check_summable(list(filled.values()))
-    found = {name: _extract(part, method, others) for name, part in filled.items()}
+    given = dict(controls or {}) | ({} if simulation is None else {SIMULATION: simulation})
+    check_samples([method, *others.values()], given)
+    samples, behind = {}, {}
+    for name, own in given.items():
+        with prefixed(f"the sample {name}"):
+            each = list(_filled(_by_name(own)).values())
+            samples[name] = _sum_of(each)
+        behind[name] = [Record.of([part], settings, Count().describe(), []) for part in each]
+    parts, found = dict[_Key, Counts](), dict[_Key, Extraction]()
+    for name, own in filled.items():
+        for category, (part, extraction) in extract(own, samples, method, others).items():
+            parts[name, category], found[name, category] = part, extraction
 
-    def stacked(parts: dict[str, dict[str, Yields]]) -> dict[str, Yields]:
-        def scaled(name: str, key: str) -> Yields:
-            return parts[name][key].combine(categories_of(filled[name])).scaled(weights[name])
-
-        keys = next(iter(parts.values()))
-        return {key: Yields.stack([scaled(name, key) for name in parts]) for key in keys}
-
-    def result_of(names: list[str]) -> Result:
-        limits = Limits()
+    def result_of(keys: list[_Key]) -> Result:
+        names, limits = list(dict(keys)), Limits()
         for name in names:
             check_sample(filled[name], limits, unfiltered=settings.unfiltered)
-            limits.notes += found[name].notes + _fit_notes(found[name].fits)
+        for key in keys:
+            limits.notes += found[key].notes + _fit_notes(found[key].fits)
+        sizes = {name: weights[name] * filled[name].layer(MAGNITUDES).sum() for name in names}
 
-        yields = stacked({name: found[name].yields for name in names})
+        def prepared(yields: Yields, key: _Key) -> Yields:
+            combined = yields.combine(categories_of(parts[key])).scaled(weights[key[0]])
+            return combined.sharing_samples(sizes[key[0]] / sum(sizes.values()))
+
+        def stacked(each: dict[str, list[Yields]]) -> dict[str, Yields]:
+            return {name: Yields.stack([*map(prepared, own, keys)]) for name, own in each.items()}
+
+        first, yields = parts[keys[0]], stacked(in_common([found[key].yields for key in keys]))
         groupings = {c: Grouping(y, first.recipe, limits, settings) for c, y in yields.items()}
         components = {name: grouping.efficiencies() for name, grouping in groupings.items()}
         signal = next(iter(groupings))
         notes = [*dict.fromkeys(limits.notes), *_total_notes(components[signal], groupings[signal])]
         record = Record.of([filled[name] for name in names], settings, method.describe(), refits)
-        sums = groupings[signal].counts(stacked({name: found[name].windows for name in names}))
-        result = Result(first.axes, components, sums, notes, record)
-        if len(names) == 1:
-            result.fits, result.sweights = Fits(found[names[0]].fits), found[names[0]].sweights
+        sums = groupings[signal].counts(stacked(in_common([found[key].windows for key in keys])))
+        result = Result(first.axes, components, sums, notes, replace(record, samples=behind))
+        if len(keys) == 1:
+            result.fits, result.sweights = Fits(found[keys[0]].fits), found[keys[0]].sweights
+        elif len(names) == 1:
+            result.datasets = {key[1]: result_of([key]) for key in keys}
         return result
 
-    total = result_of(list(filled))
+    total = result_of(list(parts))
     if len(datasets) > 1:
-        total.datasets = {name: result_of([name]) for name in filled}
+        total.datasets = {n: result_of([key for key in parts if key[0] == n]) for n in filled}
         total.record = replace(total.record, luminosity=weights)
         total.notes += [f"The dataset {name} is empty." for name in datasets if name not in filled]
     return total
+
+
+def _by_name(counts: Datasets) -> dict[str, Counts]:
+    datasets = dict(counts) if isinstance(counts, Mapping) else {"": counts}
+    for own in (own for own in datasets.values() if not isinstance(own, Counts)):
+        raise InputError(f"expected counts, as `read` and `fill` give them, but got {own!r:.60}")
+    return datasets
+
+
+def _filled(datasets: Mapping[str, Counts]) -> dict[str, Counts]:
+    if not (filled := {name: part for name, part in datasets.items() if part.entries.any()}):
+        raise _nothing_left(list(datasets.values()))
+    return filled
+
+
+def _sum_of(datasets: list[Counts]) -> Counts:
+    """Whatever their cuts and weights."""
+    _check_summable(datasets)
+    return reduce(add, (Counts(datasets[0].recipe, own.cells, own.layers) for own in datasets))
 
 
 def _weights(datasets: Mapping[str, Counts], given: Mapping[str, float] | None) -> dict[str, float]:
@@ -127,23 +165,6 @@ def _nothing_left(datasets: list[Counts]) -> InputError:
         if step == Step(Loss.OUTSIDE, axis.name) and axis.traits.ordered:
             reason += f", [{axis.edges[0]:g}, {axis.edges[-1]:g}); check its units"
     return InputError(f"none of {flow.read:,} candidates is left; {reason}")
-
-
-def _extract(counts: Counts, method: Background, refit: Mapping[Index, Background]) -> Extraction:
-    found = method.extract(counts)
-    shape = tuple(map(len, counts.axes))
-    for index, other in refit.items():
-        if index not in np.ndindex(shape):
-            raise InputError(f"there is no bin {index} in a binning of the shape {shape}")
-        again = other.extract(counts)
-        rows = np.arange(int(np.prod(shape)))
-        rows[np.ravel_multi_index(index, shape)] += len(rows)
-        signal, *others = found.yields
-        twins = {signal: next(iter(again.yields))} | {n: n for n in others if n in again.yields}
-        both = {n: Yields.stack([found.yields[n], again.yields[twin]]) for n, twin in twins.items()}
-        fits = [f for f in found.fits if f.bin != index] + [f for f in again.fits if f.bin == index]
-        found = replace(found, yields={n: own.take(rows) for n, own in both.items()}, fits=fits)
-    return found
 
 
 def _fit_notes(fits: list[FitResult]) -> list[str]:

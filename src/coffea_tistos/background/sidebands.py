@@ -10,15 +10,17 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from ..counts import Counts, edge_positions
+from ..counts import Counts, cut_away, edge_positions
 from ..errors import InputError
+from ..settings import SIMULATION
 from ..settings.base import REQUIRED, Span, SpanLike, Takes, Window, listed, replacing
-from ..stats import Array, Status, effective_size
-from .method import Background, Needs
+from ..stats import Array, Status, effective_size, rebinned
+from .method import Background, Needs, Samples, past_a_cut
 from .yields import Extraction, Yields, flatten
 
 SIGNIFICANT = 3.0
 MIN_EVIDENCE = 25
+MAX_TAILS = 0.1  # of the signal window, in what is subtracted from it
 Windows = Takes[Sequence[SpanLike] | SpanLike, Annotated[tuple[Span, ...], Field(min_length=1)]]
 
 
@@ -54,16 +56,19 @@ class Sidebands(Background):
     def needs(self) -> Needs:
         # Halving the sidebands shows whether the background curves.
         halves = tuple(sum(band) / 2 for band in self.sidebands)
-        return Needs(self.variable, (self.signal, *self.sidebands), helpful_edges=halves)
+        windows = self.signal, *self.sidebands
+        return Needs(self.variable, windows, helpful_edges=halves, takes_tails=True)
 
-    def for_pure_signal(self) -> Sidebands:
-        return self.replace(pure=True)
+    def counted(self, *, is_simulated: bool) -> Background:
+        return self.replace(pure=True) if is_simulated else super().counted(is_simulated=False)
 
-    def _extract(self, counts: Counts) -> Extraction:
-        return _subtract(counts, self)
+    def _extract(self, counts: Counts, samples: Samples) -> Extraction:
+        for empty in cut_away(counts.ledger.extremes, self.needs.span):
+            raise past_a_cut("a window", self.variable, empty)
+        return _subtract(counts, self, samples.get(SIMULATION))
 
 
-def _subtract(counts: Counts, method: Sidebands) -> Extraction:
+def _subtract(counts: Counts, method: Sidebands, simulation: Counts | None) -> Extraction:
     values, variances = flatten(counts)
     bands = np.array(method.sidebands)
     in_signal = np.zeros(values.shape[-1])
@@ -77,8 +82,13 @@ def _subtract(counts: Counts, method: Sidebands) -> Extraction:
         return Yields.independent(counts, values @ weights, variances @ weights**2)
 
     pieces = np.column_stack([counts.mass.edges[:-1], counts.mass.edges[1:]])[used]
-    whole, noise = (part.sum(axis=0)[:, used] for part in (values, variances))
-    excess = _relative_excess(whole, noise, pieces, shares[used], method)
+    whole, noise = values.sum(axis=0), variances.sum(axis=0)
+    tails = _tails(counts, simulation, in_signal - shares) if simulation else np.zeros((2, 1))
+    rest = whole - tails[0]
+    excess = _relative_excess(
+        rest[:, used], (noise + tails[1])[:, used], pieces, shares[used], method
+    )
+    excess *= np.divide(rest @ shares, whole @ shares, out=0 * excess, where=whole @ shares != 0)
     if not (variances @ in_signal).any():
         window = f"{list(method.signal)} of {method.variable}"
         raise InputError(f"the signal window {window} holds no data")
@@ -87,13 +97,33 @@ def _subtract(counts: Counts, method: Sidebands) -> Extraction:
     entries = [effective_size(abs(values[own].sum()), variances[own].sum()) for own in insides]
     if min(entries) == 0 and max(entries) >= MIN_EVIDENCE:
         excess = -np.ones_like(excess)
-    bias = -excess * (values @ shares) * (not method.pure)
+    total = whole.sum(axis=0)
+    is_slight = total @ shares < MAX_TAILS * (total @ in_signal)
+    is_pure = method.pure or (is_slight and _fades(total[used], pieces, method.signal))
+    bias = -excess * (values @ shares) * (not is_pure)
     blame = np.full(len(values), Status.CURVED_BACKGROUND.rank)
     signal = replace(weighted(in_signal - shares), bias=bias, blame=blame)
     span = np.zeros_like(in_signal)
     span[slice(*edge_positions(counts.mass, method.needs.span))] = 1
     windows = {"all": span, "signal": in_signal, "sideband": used.astype(float)}
     return Extraction({"signal": signal}, windows={k: weighted(w) for k, w in windows.items()})
+
+
+def _tails(counts: Counts, simulation: Counts, subtracted: Array) -> Array:
+    """The signal in each cell and mass bin as the simulation has it, and its variance."""
+    sums = np.array([part.sum(axis=0) for part in flatten(simulation)])
+    picks = np.equal.outer(np.array(counts.cells), np.array(simulation.cells))
+    values, variances = picks @ rebinned(sums, simulation.mass.edges, counts.mass.edges)
+    in_data, simulated = flatten(counts)[0].sum(axis=0) @ subtracted, values @ subtracted
+    scale = np.divide(in_data, simulated, out=0 * in_data, where=simulated > 0)[:, None]
+    return np.array([scale * values, scale**2 * variances])
+
+
+def _fades(values: Array, pieces: Array, signal: Span) -> bool:
+    """Whether the sidebands are fullest beside the peak and end nearly empty, as its tails do."""
+    density, centres = values / np.diff(pieces)[:, 0], pieces.mean(axis=1)
+    is_beside = not ((centres - centres[density.argmax()]) * (np.mean(signal) - centres) > 0).any()
+    return bool(is_beside and density[[0, -1]].min() < 0.02 * density.max())
 
 
 def _prediction(windows: Array, signal: Span, degree: int) -> Array:

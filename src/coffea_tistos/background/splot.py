@@ -8,11 +8,16 @@ import numpy as np
 
 from ..counts import Counts
 from ..errors import InputError
+from ..fit.likelihood import Likelihood
+from ..fit.minimise import minimise
 from ..fit.misfit import misfit_bias
+from ..fit.stage import Stage
 from ..settings import replacing
 from ..stats import Array, Status, raise_to
-from .fitting import Fit, WholeSample, status_of
-from .yields import Extraction, SWeights
+from .fitting import Fit
+from .method import Samples
+from .whole_sample import WholeSample, status_of
+from .yields import Extraction, SWeights, Yields
 
 SLICES = 4
 CLEAR_FAILURE = 1e-5
@@ -27,22 +32,24 @@ class SPlot(Fit):
     method: Literal["sweights"] = "sweights"
     replace = replacing(lambda: SPlot)
 
-    def _extract(self, counts: Counts) -> Extraction:
-        return _splot(WholeSample(counts, self))
+    def _extract(self, counts: Counts, samples: Samples) -> Extraction:
+        return _splot(WholeSample(counts, self, samples))
 
 
 def _splot(whole: WholeSample) -> Extraction:
     layout, likelihood, minima = whole.layout, whole.stage.likelihood, whole.stage.minima
-    n_bins, n = len(whole.observed), layout.n_yields
-    (shares,), (slopes,) = map(np.nan_to_num, layout.shapes(minima.vectors))
+    n_bins, n = len(whole.bins), layout.n_yields
+    (shares,), (slopes,) = map(
+        np.nan_to_num, layout.shapes(minima.vectors, likelihood.observed.templates)
+    )
     (expected,), (jacobian,) = map(np.nan_to_num, likelihood.predict(minima.vectors))
     expected = np.maximum(expected, likelihood.floor)
     weights = np.zeros_like(shares)
-    if minima.converged[0]:
-        weights = np.stack(list(map(_sweights, shares, expected)))
+    for cell, has in enumerate(layout.has) if minima.converged[0] else ():
+        weights[cell, has] = _sweights(shares[cell, has], expected[cell])
 
-    value = np.einsum("ckm,bcm->bck", weights, whole.observed)
-    variance = np.einsum("ckm,bcm->bck", weights**2, whole.variances)
+    value = np.einsum("ckm,bcm->bck", weights, whole.bins.values)
+    variance = np.einsum("ckm,bcm->bck", weights**2, whole.bins.variances)
     # A wrong shape lets each component leak into the others' sums of weights.
     (spread,) = layout.spread(minima.vectors)
     to_shapes = spread[:, len(layout.components) :, n:]
@@ -50,7 +57,9 @@ def _splot(whole: WholeSample) -> Extraction:
     contract = partial(np.einsum, optimize=True)
     follows = -contract("ckl,bcl,cls->bcks", leak, value[:, :, layout.owner], to_shapes)
     influence = contract("sp,clp,clm->scm", minima.inverse[0, n:], spread, jacobian)
-    shares_noise = contract("ckm,bcm,scm->bcks", weights, whole.variances, influence / expected)
+    shares_noise = contract(
+        "ckm,bcm,scm->bcks", weights, whole.bins.variances, influence / expected
+    )
 
     status, notes = np.full(n_bins, status_of(whole.result)), []
     for name, p_value in factorisation(whole).items() if minima.converged[0] else ():
@@ -59,13 +68,23 @@ def _splot(whole: WholeSample) -> Extraction:
             cause = f"the mass shapes change with {name} (p = {p_value:.1g})"
             notes.append(f"sPlot is invalid: {cause}. Use fit-and-count.")
     # The whole sample's bias is shared out as each cell's candidates are.
-    share = (sums := whole.variances.sum(axis=2)) / sums.sum(axis=0)
+    sizes = whole.bins.variances.sum(axis=2)
+    share = np.repeat(sizes / sizes.sum(axis=0), len(layout.components), axis=1)
     (whole_bias,) = misfit_bias(whole.stage, np.zeros_like(whole.covariance[n:, n:]))
-    bias = np.repeat(share, len(layout.components), axis=1) * whole_bias[:n]
+    bias = share * whole_bias[:n]
     own = value.reshape(n_bins, n), variance.reshape(n_bins, n, 1) * np.eye(n)
-    shared = follows.reshape(n_bins, n, -1), shares_noise.reshape(n_bins, n, -1)
-    yields = whole.to_yields(*own, *shared, whole.covariance[n:, n:], status, bias)
-    table = SWeights(layout.model.edges, layout.cells, layout.components, weights)
+    follows, shares_noise = follows.reshape(n_bins, n, -1), shares_noise.reshape(n_bins, n, -1)
+    (from_samples,) = whole.stage.evaluation.from_samples
+    shared = follows, shares_noise, (whole.covariance - from_samples)[n:, n:]
+    if from_samples.any():  # so is the templates' noise
+        from scipy.linalg import block_diag
+
+        more = share[:, None] * np.eye(n)
+        coupling = block_diag(shared[2], from_samples[:n, :n])
+        shared = np.dstack([follows, more]), np.dstack([shares_noise, 0 * more]), coupling
+    yields = whole.to_yields(Yields.fitted(*own, *shared, bias, status, 0 * own[1]))
+    sums = np.array([*whole.sums.values()]) @ weights
+    table = SWeights(layout.model.edges, layout.cells, list(whole.sums), sums)
     return Extraction(yields, [whole.result], notes, table)
 
 
@@ -114,20 +133,23 @@ def factorisation(whole: WholeSample) -> dict[str, float]:
     from scipy.special import chdtrc
 
     fitter, axes = whole.fitter, whole.counts.axes
-    rigid = fitter.tied_to(whole.stage, rigid=True)
-    free = fitter.tied_to(whole.stage)
-    free = replace(free, precision=np.minimum(free.precision, fitter.ties(free.centre)))
+    one = whole.stage.likelihood.observed
+    ties = fitter.tied_to(whole.stage, one).ties
+    free = ties._replace(precision=np.minimum(ties.precision, fitter.precision(ties.centre, one)))
     p_values = {}
     for axis, position in zip(axes, np.indices(tuple(map(len, axes))), strict=True):
-        population = np.bincount(position.ravel(), whole.variances.sum(axis=(1, 2)))
+        population = np.bincount(position.ravel(), whole.bins.variances.sum(axis=(1, 2)))
         middle = (population.cumsum() - population / 2) / population.sum()
         slices = np.minimum(middle * SLICES, SLICES - 1).astype(int)[position.ravel()]
         parts = [slices == i for i in np.unique(slices)]
-        observed = np.stack([whole.observed[rows].sum(axis=0) for rows in parts])
-        variances = np.stack([whole.variances[rows].sum(axis=0) for rows in parts])
+        observed = np.stack([whole.bins.values[rows].sum(axis=0) for rows in parts])
+        variances = np.stack([whole.bins.variances[rows].sum(axis=0) for rows in parts])
         if len(observed) < 2 or not len(free.centre):
             continue
-        null, alternative = (fitter.fit_parts(x, observed, variances) for x in (rigid, free))
+        sliced = replace(one[np.zeros(len(parts), int)], values=observed, variances=variances)
+        rigid = Likelihood(whole.layout, sliced, ties.holding(np.array(True)))
+        null = Stage(rigid, minimise(rigid, rigid.start()))
+        alternative = fitter.fit_parts(replace(rigid, ties=free))
         ratio = 2 * (null.minima.value - alternative.minima.value).sum() / null.dispersion.max()
         p_values[axis.name] = float(chdtrc(len(free.centre) * (len(observed) - 1), max(ratio, 0)))
     return p_values

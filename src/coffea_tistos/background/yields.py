@@ -9,7 +9,7 @@ import numpy as np
 from ..counts import TALLIES, Counts
 from ..errors import unknown
 from ..fit.results import FitResult
-from ..stats import Array
+from ..stats import Array, Status
 
 
 @dataclass(frozen=True)
@@ -28,21 +28,53 @@ class Yields:
     bias: Array  # what the method is expected to get wrong
     status: Array  # the rank of each bin's
     blame: Array  # that of the status to give where the bias matters
+    from_samples: Array  # the part of `covariance` that is due to simulation and control samples
 
     @classmethod
     def independent(cls, counts: Counts, value: Array, variance: Array) -> "Yields":
         n_bins, n_cells = value.shape
         covariance = variance[..., None] * np.eye(n_cells)
         alone = np.zeros((n_bins, n_cells, 0)), np.zeros((0, 0))
-        tallies = np.reshape([counts.layer(layer) for layer in TALLIES], (3, n_cells, n_bins)).T
         ok = np.zeros(n_bins, int)
-        return cls(value, covariance, *alone, tallies, np.zeros_like(value), ok, blame=ok)
+        fine = np.zeros_like(value), ok, ok, np.zeros_like(covariance)
+        return cls(value, covariance, *alone, cls.tallies_of(counts), *fine)
+
+    @classmethod
+    def fitted(
+        cls,
+        value: Array,
+        covariance: Array,
+        follows: Array,
+        shares_noise: Array,
+        shape_covariance: Array,
+        bias: Array,
+        status: Array,
+        from_samples: Array,
+    ) -> "Yields":
+        """`follows` is how they change with the shape parameters that all bins share.
+
+        `shares_noise` is their covariance with those parameters at fixed shapes.
+        """
+        identity = np.eye(len(shape_covariance))
+        coupling = np.block([[shape_covariance, identity], [identity, 0 * identity]])
+        shared = np.concatenate([follows, shares_noise], axis=-1), coupling
+        tallies, blame = np.zeros((*value.shape, 0)), np.full(len(value), Status.POOR_FIT.rank)
+        return cls(value, covariance, *shared, tallies, bias, status, blame, from_samples)
+
+    @staticmethod
+    def tallies_of(counts: Counts) -> Array:
+        return np.reshape([counts.layer(layer) for layer in TALLIES], (3, len(counts.cells), -1)).T
 
     def combine(self, matrix: Array) -> "Yields":
         """Sums of cells: `matrix` is categories x cells."""
         value, bias = self.value @ matrix.T, self.bias @ matrix.T
         spread = matrix @ self.covariance @ matrix.T, matrix @ self.factors, self.coupling
-        return Yields(value, *spread, matrix @ self.tallies, bias, self.status, self.blame)
+        rest = self.status, self.blame, matrix @ self.from_samples @ matrix.T
+        return Yields(value, *spread, matrix @ self.tallies, bias, *rest)
+
+    def sharing_samples(self, share: float) -> "Yields":
+        """As this share of a sum of datasets, in which the errors from the samples add linearly."""
+        return replace(self, covariance=self.covariance + (1 / share - 1) * self.from_samples)
 
     def scaled(self, weight: float) -> "Yields":
         scaled = self.combine(weight * np.eye(self.value.shape[1]))
@@ -61,7 +93,7 @@ class Yields:
             start = end - len(part.coupling)
             coupling[start:end, start:end] = part.coupling
             factors.append(np.pad(part.factors, ((0, 0), (0, 0), (start, ends[-1] - end))))
-        names = ("value", "covariance", "tallies", "bias", "status", "blame")
+        names = vars(parts[0]).keys() - {"factors", "coupling"}
         joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
         return cls(factors=np.concatenate(factors), coupling=coupling, **joined)
 

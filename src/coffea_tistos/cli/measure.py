@@ -4,9 +4,10 @@ import math
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from ..background import METHODS, Count, Sidebands
-from ..background.method import Background
+from ..background import Count, Sidebands, to_method
+from ..background.method import Background, check_samples
 from ..counts import Counts, load_counts, save_counts
 from ..efficiency.tistos import Inference
 from ..errors import InputError
@@ -17,7 +18,7 @@ from ..output.results import check_destination
 from ..pipeline import estimate
 from ..processor.job import plan_jobs
 from ..result import Result
-from ..settings import Model, PassFail, TisTos
+from ..settings import SIMULATION, Model, PassFail, TisTos
 from ..settings.axes import Axis, load_binning
 from ..settings.quantity import Derived
 from .parser import with_flags
@@ -26,8 +27,24 @@ from .running import execution_of, given, while_zfit_loads
 Checkpoints = list[PathLike | None]
 _FILLING_FLAGS = (
     "path tree friend_path friend_tree binning particle tis tos tos_particle trig no_trig passes "
-    "cut given weight sweight event_id one_per_event bdt absent_lines_did_not_fire"
+    "cut given weight sweight event_id one_per_event bdt absent_lines_did_not_fire "
+    "data_cut data_weight"
 )
+
+
+class _Flags(NamedTuple):
+    """Those of one sample."""
+
+    files: list[str]
+    cuts: list[str]
+    weights: list[str]
+
+    @property
+    def is_stored(self) -> bool:
+        return len(self.files) == 1 and self.files[0].endswith(".npz")
+
+    def apply(self, to: Measurement) -> Measurement:
+        return to.replace(cuts=[*to.cuts, *self.cuts], weights=[*to.weights, *self.weights])
 
 
 def measure(options: Namespace) -> None:
@@ -40,20 +57,31 @@ def measure(options: Namespace) -> None:
     options.counts_only = options.output.endswith(".npz")
     stores = [*filter(None, (options.save_counts, options.counts_only and options.output))]
     checkpoints: Checkpoints = []
+    samples = _samples(options, method)
+    stored = {
+        name: load_counts(flags.files[0])[0] for name, flags in samples.items() if flags.is_stored
+    }
+    to_read = {name: flags for name, flags in samples.items() if name not in stored}
     if options.counts:
         for flag in _FILLING_FLAGS.split():
             if getattr(options, flag):
                 name = "pass" if flag == "passes" else flag.replace("_", "-")
                 raise InputError(f"--{name} cannot change counts that were filled already")
+        for name in to_read:
+            raise InputError(f"with --counts, the sample {name} must be a file of counts too")
         counts, _ = load_counts(options.counts)
         _check_outputs(options, next(iter(counts.values())).axes, [options.counts])
     else:
-        counts, checkpoints = _read(options, _measurement(options, method, bool(stores)))
+        data = {"": _Flags(options.path, options.data_cut, options.data_weight)}
+        measurement = _measurement(options, method, bool(stores))
+        read, checkpoints = _read(options, measurement, data | to_read)
+        counts, stored = read.pop(""), stored | read
     for path in stores:
         save_counts(path, counts)
     summary = "\n".join(f"{name} {part}".strip() for name, part in counts.items())
     if not options.counts_only:
-        result = estimate(counts, method, **settings)
+        simulation = stored.pop(SIMULATION, None)
+        result = estimate(counts, method, simulation=simulation, controls=stored, **settings)
         result.save(options.output)
         if options.report:
             result.report(options.report, style=options.style)
@@ -61,6 +89,23 @@ def measure(options: Namespace) -> None:
     for checkpoint in filter(None, checkpoints):
         Path(checkpoint).unlink(missing_ok=True)
     print(f"{summary}\n\nWrote {options.output}")
+
+
+def _samples(options: Namespace, method: Background) -> dict[str, _Flags]:
+    control, *more = sorted(method.needs.samples - {SIMULATION}) or ["control"]
+    if more:
+        raise InputError(f"the model has the control samples {control} and {more[0]}; use a study")
+    samples: dict[str, _Flags] = {}
+    for flag, name in ((SIMULATION, SIMULATION), ("control", control)):
+        own = _Flags(*(getattr(options, flag + part) for part in ("", "_cut", "_weight")))
+        if (own.cuts or own.weights) and (own.is_stored or not own.files):
+            raise InputError(f"--{flag}-cut and --{flag}-weight need --{flag} with files of events")
+        samples |= {name: own} if own.files else {}
+    if not options.counts_only:
+        check_samples([method], samples)
+    elif samples:
+        raise InputError("a file of counts holds one sample; fill each with its own --path")
+    return samples
 
 
 def _method(options: Namespace, name: str) -> Background:
@@ -74,7 +119,7 @@ def _method(options: Namespace, name: str) -> Background:
         raise InputError("a fit needs --fit-description FILE")
     values = options.reference and Result.load(options.reference).parameters
     settings = given(options, "fix constrain share minimiser attempts", reference=values)
-    return METHODS[name].parse({"model": Model.load(options.fit_description), **settings})
+    return to_method({"method": name, "model": Model.load(options.fit_description), **settings})
 
 
 def _trigger(options: Namespace) -> TisTos | PassFail:
@@ -120,7 +165,14 @@ def _check_outputs(options: Namespace, axes: tuple[Axis, ...], data: list[str]) 
         raise InputError("--report needs a result; write the counts with --save-counts")
     settings = options.binning, options.sideband, options.fit_description, options.reference
     models = [assignment.partition("=")[2] for assignment in options.bdt]
-    inputs = [*data, *options.path, *filter(None, settings), *models]
+    inputs = [
+        *data,
+        *options.path,
+        *options.simulation,
+        *options.control,
+        *filter(None, settings),
+        *models,
+    ]
     outputs = list(filter(None, (options.output, options.save_counts, options.report)))
     if len({Path(path).resolve() for path in outputs}) < len(outputs):
         raise InputError("--output, --save-counts and --report must be different files")
@@ -128,19 +180,27 @@ def _check_outputs(options: Namespace, axes: tuple[Axis, ...], data: list[str]) 
         check_writable(path, inputs)
 
 
-def _read(options: Namespace, measurement: Measurement) -> tuple[dict[str, Counts], Checkpoints]:
-    """The counts of each dataset, and the checkpoints that may have been written."""
+def _read(
+    options: Namespace, measurement: Measurement, samples: dict[str, _Flags]
+) -> tuple[dict[str, dict[str, Counts]], Checkpoints]:
+    """The counts of each sample's datasets, and the checkpoints that may have been written."""
     friends = {"friends": options.friend_path, "friend_tree": options.friend_tree}
-    datasets = as_datasets(options.path, tree=options.tree, **friends)
-    _check_outputs(options, measurement.axes, paths_of(*datasets.values()))
+    datasets = {
+        name: as_datasets(flags.files, tree=options.tree, **({} if name else friends))
+        for name, flags in samples.items()
+    }
+    paths = paths_of(*(dataset for own in datasets.values() for dataset in own.values()))
+    _check_outputs(options, measurement.axes, paths)
     with execution_of(options) as execution:
-        execution = replace(execution, checkpoint=f"{options.output}.checkpoint")
-        whole = not options.counts_only
-        jobs = plan_jobs({"": measurement.recipe}, datasets, execution, whole=whole)
+        whole, jobs = not options.counts_only, {}
+        for i, (name, flags) in enumerate(samples.items()):
+            own = replace(execution, checkpoint=f"{options.output}.checkpoint{f'-{i}' * (i > 0)}")
+            recipes = {"": flags.apply(measurement).recipe}
+            jobs[name] = plan_jobs(recipes, datasets[name], own, whole=whole)
 
-        def work() -> dict[str, Counts]:
-            return {name: job.run()[""] for name, job in jobs.items()}
+        def work() -> dict[str, dict[str, Counts]]:
+            return {n: {d: job.run()[""] for d, job in own.items()} for n, own in jobs.items()}
 
         fits = measurement.background.fits and whole
         counts = while_zfit_loads(work, execution) if fits else work()
-    return counts, [job.execution.checkpoint for job in jobs.values()]
+    return counts, [job.execution.checkpoint for own in jobs.values() for job in own.values()]

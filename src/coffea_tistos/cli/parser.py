@@ -20,6 +20,7 @@ _FLAGS = {
     "trig=False": "--no-trig",
     "`min_entries`": "--min-entries",
     "`given`": "--given",
+    "`simulation`": "--simulation",
 }
 
 
@@ -143,6 +144,13 @@ def _measurement_flags(parser: Parser) -> None:
     data.add_argument("--friend-tree", metavar="TREE")
     data.add_argument("--counts", metavar="COUNTS.npz", help="use saved counts, and read no data")
 
+    shapes = parser.add_argument_group("samples that give each bin and cell its shapes")
+    many(shapes, "--simulation", "FILE", "of the signal, or its counts' .npz")
+    many(shapes, "--control", "FILE", "for a Template with `control`, such as same-sign pairs")
+    for name in ("data", "simulation", "control"):
+        many(shapes, f"--{name}-cut", "EXPRESSION", f"for the {name} alone, beside --cut")
+        many(shapes, f"--{name}-weight", "EXPRESSION", "likewise, beside --weight")
+
     what = parser.add_argument_group("what to measure")
     what.add_argument("--binning", metavar="FILE", help="variables and their bins")
     what.add_argument("--particle", metavar="NAME")
@@ -166,7 +174,7 @@ def _measurement_flags(parser: Parser) -> None:
     how.add_argument("--sideband", metavar="FILE", help="the windows")
     how.add_argument("--fit-description", metavar="FILE", help="the mass model")
     how.add_argument("--workspace", help=argparse.SUPPRESS)
-    many(how, "--fix", "PARAMETER", "hold at the whole sample's or the reference's value")
+    many(how, "--fix", "PARAMETER", "hold at the reference's, simulation's or whole sample's")
     many(how, "--constrain", "PARAMETER", "constrain to that value within its error")
     many(how, "--share", "PARAMETER", "keep the signal's parameter equal in all cells")
     how.add_argument("--reference", metavar="RESULT.json", help="a fit to simulation")

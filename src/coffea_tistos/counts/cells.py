@@ -37,6 +37,14 @@ class Cell(StrEnum):
         """Whether the probed trigger or selection took the candidate."""
         return bool(self.roles & {"tos", "pass"})
 
+    @property
+    def groups(self) -> set[str]:
+        """The categories that it belongs to. To pass is to be TOS."""
+        own = {"pass", "tos"} if self.fired else {"fail"}
+        if "tis" in self.roles:
+            return own | {"tis", "tistos" if self.fired else "tis_only"}
+        return own | {"tos_only"} if "tos" in self.roles else own
+
 
 def cells_by_code(roles: Sequence[str]) -> list[Cell]:
     """The cell of each combination of these flags, the first being the highest bit."""

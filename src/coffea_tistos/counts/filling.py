@@ -12,6 +12,7 @@ from .branches import Column
 from .cells import ENTRIES, VALUES, Cell, cells_by_code, contributions
 from .columns import Columns
 from .counts import Counts
+from .extremes import extremes_of
 from .ledger import Candidate, Ledger, Loss, Step
 from .recipe import Recipe, Selected
 
@@ -23,6 +24,7 @@ class Placed:
     selected: Selected
     slot: Array
     event_weight: Array | None
+    extremes: list[float]
     _offsets: dict[int, Array] = field(default_factory=dict, init=False)
 
     def offsets(self, n_cells: int) -> Array:
@@ -46,7 +48,9 @@ def place(recipe: Recipe, columns: Columns, weight: Column = None, mask: Column 
         slot -= 1
     # Arithmetic, because a choice between random rows keeps the processor guessing.
     past_the_end = prod(map(len, recipe.all_axes))
-    return Placed(selected, (slot - past_the_end) * selected.kept + past_the_end, event_weight)
+    slot = (slot - past_the_end) * selected.kept + past_the_end
+    extremes = extremes_of(columns.values(recipe.mass.name), selected.kept) if recipe.mass else []
+    return Placed(selected, slot, event_weight, extremes)
 
 
 def fill(recipe: Recipe, columns: Columns, flags: Flags, placed: Placed) -> Counts:
@@ -54,6 +58,7 @@ def fill(recipe: Recipe, columns: Columns, flags: Flags, placed: Placed) -> Coun
     code, cells = cell_codes(columns, flags)
     flow, kept = placed.selected.flow, placed.selected.kept
     ledger = Ledger(flow, flags.lines, {role: label_of(c) for role, c in flags.conditions.items()})
+    ledger.extremes = placed.extremes
     for possible, holds in flags.filters.items():
         ledger.exceptions[possible] = flow.left - int(np.count_nonzero(columns.truth(holds) & kept))
     if recipe.event_id:

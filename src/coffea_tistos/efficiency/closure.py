@@ -52,7 +52,7 @@ def closure(counts: Counts) -> Closure:
     passed = {kind: cells[counts.holds(kind)].sum(axis=0) for kind in counts.recipe.trigger.kinds}
     totals = {}
     for merged in _coarser(counts):
-        yields = Count().extract(merged).yields["signal"].combine(categories_of(merged))
+        yields = Count().extract(merged, {}).yields["signal"].combine(categories_of(merged))
         found = Grouping(yields, merged.recipe, Limits(), Inference()).efficiencies()
         totals[len(yields.value)] = {kind: part.total for kind, part in found.items()}
     with np.errstate(invalid="ignore"):

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 from typing import Any
 
@@ -30,6 +30,7 @@ class Record:
     skipped: dict[str, str]
     versions: dict[str, str]
     luminosity: Mapping[str, float] | None = None
+    samples: Mapping[str, Sequence["Record"]] = field(default_factory=dict)  # and their datasets
 
     @classmethod
     def of(
@@ -43,18 +44,26 @@ class Record:
         asked = datasets[0].recipe, inference, background, refit, ledger.flow
         return cls(*asked, list(inputs.values()), ledger.expressions, ledger.lines, *rest)
 
+    @property
+    def paths(self) -> list[str]:
+        """Of all the files that were read."""
+        records = self, *(own for each in self.samples.values() for own in each)
+        return [entry.path for own in records for entry in own.inputs]
+
     def __getitem__(self, key: str) -> Any:
         return self.to_dict()[key]
 
     def to_dict(self) -> dict[str, Any]:
         chosen = {"background": self.background, "refit": self.refit}
         sizes = ({"entries": sum(b - a for a, b in entry.ranges)} for entry in self.inputs)
+        samples = {name: [own.to_dict() for own in each] for name, each in self.samples.items()}
+        optional = {"luminosity": self.luminosity, "samples": samples}
         return {
             "settings": self.recipe.identity | self.inference.model_dump() | chosen,
             "flow": self.flow.to_dict(),
             "inputs": [own._asdict() | size for own, size in zip(self.inputs, sizes, strict=True)],
             **{key: getattr(self, key) for key in _AS_THEY_ARE},
-        } | ({"luminosity": self.luminosity} if self.luminosity else {})
+        } | {key: part for key, part in optional.items() if part}
 
     @classmethod
     def from_dict(cls, stored: AsDict) -> "Record":
@@ -63,6 +72,8 @@ class Record:
         asked = Recipe.from_identity(settings), inference, settings["background"], settings["refit"]
         inputs = [Input(own["path"], own["tree"], own["ranges"]) for own in stored["inputs"]]
         rest = {key: stored[key] for key in (*_AS_THEY_ARE, "luminosity") if key in stored}
+        samples = stored.get("samples", {}).items()
+        rest["samples"] = {name: list(map(cls.from_dict, each)) for name, each in samples}
         return cls(*asked, CutFlow.from_dict(stored["flow"]), inputs, **rest)
 
 

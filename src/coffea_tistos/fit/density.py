@@ -3,28 +3,29 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import lru_cache
+from math import prod
 
 import numpy as np
 import tensorflow as tf
 import zfit
 
-from ..errors import InputError
-from ..settings.model import Model, OwnPdf, Pdf
-from ..stats import Array
+from ..errors import InputError, unknown
+from ..settings import Pdf, Shape
+from ..settings.model import InCells, Model, OwnPdf
+from ..stats import Array, normalised
+from .binned import Binned, BinnedModel, Change, Grid, Mixture, Smeared, Templates
 from .pdfs import quadrature
-from .shapes import build_components, floating_parameters, width_parameters
+from .shapes import floating_parameters, to_pdf, width_parameters
 
 MIN_POINTS = 200
 
 
-class BinnedShape:
-    """One component. Called with rows of its parameters, it gives the share of each mass bin."""
-
+class BinnedPdf(Binned):
     def __init__(self, pdf: Pdf, edges: Array) -> None:
         parameters = floating_parameters(pdf)
         self.names = [parameter.label for parameter in parameters]
+        self.widths = {parameter.label for parameter in width_parameters(pdf)}
         points, self._weights = quadrature(edges, max(2, -(-MIN_POINTS // (len(edges) - 1))))
         # The sum over the bins normalises it, but the terms of a sum need their own integrals.
         norm = None if isinstance(pdf, zfit.pdf.BaseFunctor) else False
@@ -41,11 +42,11 @@ class BinnedShape:
         spec = tf.TensorSpec([None, len(parameters)], tf.float64)
         self._values = tf.function(densities, autograph=False).get_concrete_function(spec)
 
-    def __call__(self, rows: Array) -> Array:
-        values = self._values(tf.constant(rows)).numpy()
-        integrals = np.einsum("rmk,mk->rm", values.reshape(-1, *self._weights.shape), self._weights)
-        with np.errstate(all="ignore"):
-            return integrals / integrals.sum(axis=1, keepdims=True)
+    def __call__(self, rows: Array, templates: Templates) -> Array:
+        *many, n = rows.shape
+        values = self._values(tf.constant(rows.reshape(prod(many), n))).numpy()
+        points = values.reshape(*many, *self._weights.shape)
+        return normalised(np.einsum("...mk,mk->...m", points, self._weights))
 
 
 @contextmanager
@@ -63,19 +64,20 @@ def _reading_from(row: tf.Tensor, parameters: Sequence[zfit.Parameter]) -> Itera
             del parameter.value, parameter.read_value
 
 
-@dataclass(frozen=True)
-class BinnedModel:
-    """The components, with the start value and the limits of each floating parameter."""
-
-    edges: Array
-    components: dict[str, BinnedShape]
-    signal: str
-    parameters: dict[str, tuple[float, float, float]]
-    widths: frozenset[str]
+def _bin_shape(shape: Shape | OwnPdf, model: Model, edges: Array) -> Binned:
+    if isinstance(shape, OwnPdf) or not shape.samples:
+        return BinnedPdf(to_pdf(shape, model), edges)
+    if shape.function == "Sum":
+        terms = [_bin_shape(term, model, edges) for term in shape.shapes]
+        return Mixture(list(shape.parameters), terms)
+    template, *resolution = shape.shapes or [shape]
+    pdfs = (to_pdf(own, model, as_resolution=True) for own in resolution)
+    kernel = next((BinnedPdf(pdf, Grid(edges).around_zero) for pdf in pdfs), None)
+    return Smeared(str(template.sample), list(template.parameters), edges, kernel)
 
 
 def bin_model(model: Model, edges: Array) -> BinnedModel:
-    if any(isinstance(shape, OwnPdf) for shape in model.components.values()):
+    if not model.is_described:
         return _bin_model(model, edges)  # its owner may change it between calls
     return _bin_described(json.dumps(model.describe() | {"variable": "mass"}), tuple(edges))
 
@@ -87,14 +89,22 @@ def _bin_described(description: str, edges: tuple[float, ...]) -> BinnedModel:
 
 
 def _bin_model(model: Model, edges: Array) -> BinnedModel:
-    pdfs = build_components(model)
-    floating = {id(p): p for pdf in pdfs.values() for p in floating_parameters(pdf)}.values()
-    parameters = {}
-    for p in floating:
+    limits = {name: (p.start, p.low, p.high) for name, p in model.parameters().items()}
+    pdfs = (to_pdf(shape, model) for _, shape in model.parts if isinstance(shape, OwnPdf))
+    for p in {id(p): p for pdf in pdfs for p in floating_parameters(pdf)}.values():
+        if p.label in limits:
+            raise InputError(f"two different parameters of the model have the same name, {p.label}")
         low, high = -np.inf if p.lower is None else p.lower, np.inf if p.upper is None else p.upper
-        parameters[p.label] = float(p.value()), float(low), float(high)
-    if len(parameters) < len(floating):
-        raise InputError("two different parameters of the zfit model have the same name or label")
-    shapes = {name: BinnedShape(pdf, edges) for name, pdf in pdfs.items()}
-    widths = frozenset(p.label for p in width_parameters(pdfs[model.signal]))
-    return BinnedModel(edges, shapes, model.signal, parameters, widths)
+        limits[p.label] = float(p.value()), float(low), float(high)
+    for name in model.by_cell - limits.keys():
+        raise unknown("floating parameter", name, limits)
+
+    def binned(own: Model | InCells) -> dict[str, Binned]:
+        return {name: _bin_shape(shape, model, edges) for name, shape in own.components.items()}
+
+    changes = []
+    for group, own in model.cells.items():
+        renamed = {name: f"{name}[{group}]" for name in own.parameters}
+        limits |= {renamed[name]: (p.start, p.low, p.high) for name, p in own.parameters.items()}
+        changes.append(Change(group, binned(own), renamed))
+    return BinnedModel(edges, model.names, model.signals, limits, binned(model), changes)

@@ -4,44 +4,45 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..stats import Array, Curves
+from ..stats import Array, Curves, normalised
 from ..stats.separation import yield_variance_bound
 from .results import FitResult
-from .stages import Stage
+from .stage import Stage
 
 Places = Sequence[tuple[str, tuple[int, ...] | None]]  # the label and the bin of each fit
 MIN_EXPECTED = 10  # candidates in a group of mass bins, for the chi-squared
 
 
 def diagnose(
-    stage: Stage, expected: Array, covariance: Array, units: Array, axis_label: str, places: Places
+    stage: Stage, covariance: Array, units: Array, axis_label: str, places: Places
 ) -> list[FitResult]:
     from scipy.special import chdtrc
 
     likelihood, layout, minima = stage.likelihood, stage.likelihood.layout, stage.minima
-    total = expected.sum(axis=2, dtype=float)
-    chi2, groups, candidates = _pearson(stage.observed, stage.variances, total)
+    data, expected, n = likelihood.observed, stage.evaluation.curves, layout.n_yields
+    total, noise = expected.sum(axis=2, dtype=float), stage.evaluation.template_noise
+    chi2, groups, candidates = _pearson(data.values, data.variances, total, noise)
+    _, precision, low, high = (part[:, n:] for part in likelihood.priors)
     # A parameter that its tie holds in place takes no degree of freedom.
-    variances = np.diagonal(minima.inverse, axis1=1, axis2=2)[:, layout.n_yields :]
-    used = np.where(variances > 0, 1 - variances * likelihood.precision, 0).sum(axis=1)
-    used += np.minimum(groups, len(layout.components)).sum(axis=1)
+    variances = np.diagonal(minima.inverse, axis1=1, axis2=2)[:, n:]
+    used = np.where(variances > 0, 1 - variances * precision, 0).sum(axis=1)
+    used += np.minimum(groups, layout.has.sum(axis=1)).sum(axis=1)
     ndf = np.maximum(np.rint(groups.sum(axis=1) - used), 0).astype(int)
     p_value = np.where(ndf > 0, chdtrc(np.maximum(ndf, 1), chi2), np.nan)
     misfit = np.sqrt(np.maximum(chi2 - ndf, 0) / np.maximum(candidates, 1))
 
-    rows = np.arange(layout.signal, layout.n_yields, len(layout.components))
+    signal = np.kron(np.eye(len(layout.cells)), layout.is_signal)
     with np.errstate(all="ignore"):
-        shares = np.nan_to_num(expected / layout.yields(minima.vectors)[..., None])
-        bound = yield_variance_bound(shares, np.maximum(total, likelihood.floor))[
-            ..., layout.signal
-        ]
-        weighted = bound * _dispersion(stage.observed, stage.variances)
-        ratio = np.sqrt(covariance[:, rows, rows].sum(axis=1) / weighted.sum(axis=1))
-    errors = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)[:, layout.n_yields :].clip(0))
-    low, high, near = likelihood.low, likelihood.high, 100 * layout.step
+        peak = expected[:, :, layout.is_signal].sum(axis=2, keepdims=True)
+        shares = normalised(np.concatenate([peak, expected[:, :, ~layout.is_signal]], axis=2))
+        bound = yield_variance_bound(np.nan_to_num(shares), np.maximum(total, likelihood.floor))
+        least = (bound[..., 0] * _dispersion(data.values, data.variances)).sum(axis=1)
+        ratio = np.sqrt(((signal @ covariance[:, :n, :n]) * signal).sum(axis=(1, 2)) / least)
+    errors = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)[:, n:].clip(0))
+    near = 100 * layout.step
     at_limit = (low < high) & ((stage.shapes <= low + near) | (stage.shapes >= high - near))
     scale = units[:, None]
-    observed, noise = stage.observed * scale, stage.variances * scale**2
+    observed, noise = data.values * scale, data.variances * scale**2
     expected = expected * scale[:, None].astype(np.float32)
     ratios = np.exp(stage.shapes * layout.is_log)
     values = np.where(layout.is_log, ratios, stage.shapes)
@@ -64,7 +65,9 @@ def _dispersion(observed: Array, variances: Array) -> Array:
     return np.divide(variances.sum(axis=-1), total, out=np.ones_like(total), where=total > 0)
 
 
-def _pearson(observed: Array, variances: Array, expected: Array) -> tuple[Array, Array, Array]:
+def _pearson(
+    observed: Array, variances: Array, expected: Array, noise: Array
+) -> tuple[Array, Array, Array]:
     """For each fit: chi-squared, the number of groups in each cell, and the candidates."""
     unit = _dispersion(observed, variances)[..., None]
     observed, expected = observed / unit, expected / unit
@@ -72,8 +75,11 @@ def _pearson(observed: Array, variances: Array, expected: Array) -> tuple[Array,
     group = np.minimum((size.cumsum(axis=-1) - size / 2) // MIN_EXPECTED, size.shape[-1] - 1)
     offsets = np.arange(0, size.size, size.shape[-1]).reshape(*size.shape[:-1], 1)
     index = (group.astype(int) + offsets).ravel()
-    sums = (np.bincount(index, part.ravel(), size.size) for part in (observed, expected))
-    seen, wanted = (part.reshape(size.shape) for part in sums)
+    sums = (
+        np.bincount(index, part.ravel(), size.size)
+        for part in (observed, expected, noise / unit**2)
+    )
+    seen, wanted, noise = (part.reshape(size.shape) for part in sums)
     usable = np.maximum(wanted, seen) >= MIN_EXPECTED / 4
-    chi2 = np.where(usable, (seen - wanted) ** 2 / np.maximum(wanted, MIN_EXPECTED / 4), 0)
+    chi2 = np.where(usable, (seen - wanted) ** 2 / np.maximum(wanted + noise, MIN_EXPECTED / 4), 0)
     return chi2.sum(axis=(1, 2)), usable.sum(axis=2), observed.sum(axis=(1, 2))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -12,7 +12,7 @@ from pydantic import Field, PositiveInt, WithJsonSchema, model_validator
 
 from ..errors import unknown
 from ..files import PathLike
-from ..settings import REQUIRED, AsDict, Many, Model, Pdf, Settings, Takes, default
+from ..settings import REQUIRED, SIMULATION, AsDict, Many, Model, Pdf, Settings, Takes, default
 from ..stats import Array
 from .likelihood import Expansion, Likelihood, solve
 
@@ -29,6 +29,7 @@ class FitOptions(Settings):
     constrain: Many[str] = default(())
     share: Many[str] = default(())
     reference: Mapping[str, tuple[float, float]] | None = None
+    pure_simulation: bool = True
     minimiser: Literal["scoring", "zfit"] = "scoring"
     attempts: PositiveInt = 2
 
@@ -38,6 +39,12 @@ class FitOptions(Settings):
             if self.reference is not None and name not in self.reference:
                 raise unknown("parameter", name, self.reference, "the reference")
         return self
+
+    @property
+    def takes_reference(self) -> bool:
+        """Whether a simulation would give the values that are fixed or constrained."""
+        has_other_use = self.reference is not None or SIMULATION in self.model.samples
+        return bool(self.fix or self.constrain) and not has_other_use
 
 
 class Minima(NamedTuple):
@@ -50,40 +57,36 @@ class Minima(NamedTuple):
     inverse: Array
 
 
-def minimise(
-    likelihood: Likelihood, start: Array, observed: Array, method: FitOptions | None
-) -> Minima:
+def minimise(likelihood: Likelihood, start: Array, method: FitOptions | None = None) -> Minima:
     """Without a `method`, scoring alone is tried."""
-    each = [_minimise_batch(likelihood, start[b], observed[b], method) for b in batches(start)]
+    each = [_minimise_batch(likelihood[b], start[b], method) for b in batches(likelihood)]
     return Minima(*map(np.concatenate, zip(*each, strict=True)))
 
 
-def batches(fits: Array) -> list[slice]:
+def batches(fits: Sized) -> list[slice]:
     return [slice(i, i + BATCH) for i in range(0, len(fits), BATCH)]
 
 
-def _minimise_batch(
-    likelihood: Likelihood, start: Array, observed: Array, method: FitOptions | None
-) -> Minima:
-    vectors = start.copy()
-    at = likelihood.expand(vectors, observed)
+def _minimise_batch(likelihood: Likelihood, start: Array, method: FitOptions | None) -> Minima:
+    vectors = likelihood.priors.within(start)
+    at = likelihood.expand(vectors)
     by_zfit = np.ones(len(start), bool)
     if method is None or method.minimiser == "scoring":
-        _score(likelihood, vectors, at, observed)
+        _score(likelihood, vectors, at)
         by_zfit = ~_has_converged(likelihood, vectors, at)
     converged = ~by_zfit
     for i in np.flatnonzero(by_zfit) if method else ():
-        rng = np.random.default_rng(0)
+        rng, own = np.random.default_rng(0), likelihood[i : i + 1]
         for attempt in range(method.attempts if method else 0):
             if not np.isfinite(at.value[i]):
                 break
             errors = np.diag(at.information[i]).clip(1e-300) ** -0.5
             begin = start[i] + errors * rng.normal(size=len(errors)) if attempt else vectors[i]
-            found, valid = _minuit(likelihood, begin, errors, observed[i])
-            there = likelihood.expand(found[None], observed[i : i + 1])
+            found, valid = _minuit(own, begin, errors)
+            there = own.expand(found[None])
             if there.value[0] <= at.value[i] + 10 * TOLERANCE:
                 _keep(vectors, at, np.array([i]), found[None], there)
-                converged[i] = valid or _has_converged(likelihood, found[None], there)[0]
+                converged[i] = valid or _has_converged(own, found[None], there)[0]
             if converged[i]:
                 break
     identity = np.eye(vectors.shape[1])
@@ -92,7 +95,7 @@ def _minimise_batch(
 
 
 def _free(likelihood: Likelihood, vectors: Array, gradient: Array) -> Array:
-    low, high = likelihood.limits
+    _, _, low, high = likelihood.priors
     return ~(((vectors <= low) & (gradient >= 0)) | ((vectors >= high) & (gradient <= 0)))
 
 
@@ -111,19 +114,21 @@ def _keep(vectors: Array, at: Expansion, rows: Array, better: Array, there: Expa
         old[rows] = new
 
 
-def _score(likelihood: Likelihood, vectors: Array, at: Expansion, observed: Array) -> None:
+def _score(likelihood: Likelihood, vectors: Array, at: Expansion) -> None:
     """Levenberg-Marquardt steps within the limits, in place."""
     damping, length = np.zeros(len(vectors)), np.ones(len(vectors))
-    rows = np.flatnonzero(np.isfinite(at.value))
+    rows, own = np.arange(len(vectors)), likelihood
     for _ in range(MAX_STEPS):
         here = Expansion(*(part[rows] for part in at))
-        unfinished = ~_has_converged(likelihood, vectors[rows], here)
-        rows, here = rows[unfinished], Expansion(*(part[unfinished] for part in here))
-        if not len(rows):
+        unfinished = np.isfinite(here.value) & ~_has_converged(own, vectors[rows], here)
+        if not unfinished.any():
             return
-        step = _step(likelihood, vectors[rows], here, damping[rows]) * length[rows, None]
-        trial = np.clip(vectors[rows] + step, *likelihood.limits)
-        there = likelihood.expand(trial, observed[rows])
+        if not unfinished.all():
+            rows, own = rows[unfinished], own[unfinished]
+            here = Expansion(*(part[unfinished] for part in here))
+        step = _step(own, vectors[rows], here, damping[rows]) * length[rows, None]
+        trial = own.priors.within(vectors[rows] + step)
+        there = own.expand(trial)
         better = there.value < here.value
         # In sparse bins the Fisher information is not the curvature. The slopes at both ends of
         # this step tell how long it should have been.
@@ -135,13 +140,11 @@ def _score(likelihood: Likelihood, vectors: Array, at: Expansion, observed: Arra
         _keep(vectors, at, rows[better], trial[better], Expansion(*(p[better] for p in there)))
 
 
-def _minuit(
-    likelihood: Likelihood, start: Array, errors: Array, observed: Array
-) -> tuple[Array, bool]:
+def _minuit(likelihood: Likelihood, start: Array, errors: Array) -> tuple[Array, bool]:
     """Minimise with zfit, in units of the expected errors."""
     import zfit
 
-    low, high = likelihood.limits
+    _, _, (low,), (high,) = likelihood.priors
     start = np.clip(start, low, high)
     free = low < high
 
@@ -152,7 +155,7 @@ def _minuit(
 
     @lru_cache(maxsize=1)
     def expand(*pulls: float) -> Expansion:
-        return likelihood.expand(place(pulls)[None], observed[None])
+        return likelihood.expand(place(pulls)[None])
 
     def value(pulls: Sequence[float]) -> float:
         return min(float(expand(*map(float, pulls)).value[0]), 1e30)

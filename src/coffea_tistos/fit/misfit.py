@@ -8,10 +8,10 @@ from itertools import product
 
 import numpy as np
 
-from ..stats import Array
+from ..stats import Array, normalised
 from .likelihood import solve
 from .minimise import batches
-from .stages import Stage
+from .stage import Stage
 
 DEGREE = 4
 SIZES = np.geomspace(0.001, 1, 7)  # of a typical coefficient
@@ -25,7 +25,7 @@ def misfit_bias(stage: Stage, compliance: Array) -> Array:
     parts = zip(*(_extend(stage, batch) for batch in batches(good)), strict=True)
     score, information, lever = (np.concatenate(part)[good] for part in parts)
     # Terms that all fits share also move the centres, which the fits then follow.
-    pull = stage.likelihood.precision[:, None] * lever[:, n:].sum(axis=0)
+    pull = stage.likelihood.ties.precision[:, None] * lever[:, n:].sum(axis=0)
     shared = information.sum(axis=0) - pull.T @ compliance @ pull
     (common,) = _coefficients(score.sum(axis=0)[None], shared[None])
     together = (lever + stage.follows[good] @ compliance @ pull) @ common
@@ -37,11 +37,11 @@ def misfit_bias(stage: Stage, compliance: Array) -> Array:
 
 def _extend(stage: Stage, batch: slice) -> tuple[Array, Array, Array]:
     """The new terms' score, their information, and how far they move the vector."""
-    likelihood, layout = stage.likelihood, stage.likelihood.layout
-    vectors, observed = stage.minima.vectors[batch], stage.observed[batch]
+    likelihood, layout = stage.likelihood[batch], stage.likelihood.layout
+    vectors, observed = stage.minima.vectors[batch], likelihood.observed.values
     expected, jacobian = map(np.nan_to_num, likelihood.predict(vectors))
-    shares = jacobian[:, :, layout.signal]
-    peak = shares * layout.yields(vectors)[:, :, layout.signal, None]
+    peak = stage.evaluation.curves[batch][:, :, layout.is_signal].sum(axis=2, dtype=float)
+    shares = np.nan_to_num(normalised(abs(peak)))
     # The signal's polynomials are in its quantiles, so that they leave its yield as it is.
     places = 2 * shares.cumsum(axis=-1) - shares - 1, np.linspace(-1, 1, shares.shape[-1])
     terms = np.concatenate(

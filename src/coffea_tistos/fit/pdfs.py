@@ -7,8 +7,8 @@ import tensorflow as tf
 import zfit
 
 from ..settings import Pdf
-from ..settings.model import Template
 from ..settings.own_model import limits_of
+from ..settings.shapes import Template
 from ..stats import Array
 from .formulas import interpolate
 

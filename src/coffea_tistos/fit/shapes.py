@@ -8,8 +8,8 @@ import zfit_physics
 from zfit import Parameter
 
 from ..errors import InputError
-from ..settings import Span
-from ..settings.model import Model, Pdf, Shape
+from ..settings import Pdf, Shape, Span
+from ..settings.model import Model, OwnPdf
 from ..settings.own_model import limits_of
 from . import formulas
 from .pdfs import Convolution, Formula, Histogram
@@ -17,22 +17,22 @@ from .pdfs import Convolution, Formula, Histogram
 _OTHER_WIDTHS = {zfit.pdf.JohnsonSU: "lambd", zfit.pdf.Cauchy: "gamma"}
 
 
-def build_components(model: Model) -> dict[str, Pdf]:
-    """A zfit PDF for each component. Floating parameters carry the model's names as labels."""
-    space = zfit.Space("mass", limits=model.range)
+def to_pdf(shape: Shape | OwnPdf, model: Model, *, as_resolution: bool = False) -> Pdf:
+    """Floating parameters carry the model's names as labels. Those that cells replace float."""
+    if isinstance(shape, OwnPdf):
+        if shape.pdf is None:
+            raise InputError("zfit PDFs do not travel; estimate in the process that made the model")
+        return shape.pdf
+    used = {name for own in shape.walk() for name in own.parameters}
     parameters = {
-        name: Parameter(f"p{i}", p.start, p.low, p.high, label=name)
-        if p.low < p.high
+        name: Parameter(f"p{i}", p.start, label=name)
+        if p.low < p.high or name in model.by_cell
         else zfit.convert_to_parameter(p.start)
         for i, (name, p) in enumerate(model.parameters().items())
+        if name in used
     }
-    components = {
-        name: build(shape, parameters, space) if isinstance(shape, Shape) else shape.pdf
-        for name, shape in model.components.items()
-    }
-    if any(pdf is None for pdf in components.values()):
-        raise InputError("zfit PDFs do not travel; estimate in the process that made the model")
-    return components
+    space = zfit.Space("mass", limits=model.range)
+    return build(shape, parameters, Convolution.spaces_for(space)[1] if as_resolution else space)
 
 
 def build(shape: Shape, parameters: Mapping[str, Parameter], obs: zfit.Space) -> Pdf:

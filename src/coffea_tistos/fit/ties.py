@@ -4,14 +4,15 @@ This is a hierarchical model, solved by empirical Bayes. A sparse bin borrows it
 others, as far as the bins are seen to agree, and its errors include what it borrowed.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ..stats import Array
-from .likelihood import Likelihood, solve
-from .stages import Fitter, Stage
+from .fitter import Fitter
+from .likelihood import Observed, Ties, solve
+from .stage import Stage
 
 ROUNDS = 6
 _FACTORS = np.linspace(-2.5, 2.5, 21)  # logarithms of a tie's width over its default
@@ -22,7 +23,15 @@ class Tied:
     """The fits of the `bins`, and what is believed of their centres without them."""
 
     bins: Stage
-    prior: Likelihood
+    prior: Ties
+
+    @property
+    def ties(self) -> Ties:
+        return self.bins.likelihood.ties
+
+    @property
+    def n_yields(self) -> int:
+        return self.bins.likelihood.layout.n_yields
 
     @property
     def good(self) -> Array:
@@ -31,8 +40,8 @@ class Tied:
     @cached_property
     def stiffness(self) -> Array:
         """The information that the bins and the prior hold on the centres."""
-        precision = self.bins.likelihood.precision
-        follows = self.bins.follows[self.good, self.prior.layout.n_yields :].sum(axis=0)
+        precision = self.ties.precision
+        follows = self.bins.follows[self.good, self.n_yields :].sum(axis=0)
         own = precision[:, None] * (self.good.sum() * np.eye(len(precision)) - follows)
         return own + np.diag(self.prior.precision)
 
@@ -40,12 +49,15 @@ class Tied:
     def compliance(self) -> Array:
         return solve(self.stiffness, np.eye(len(self.stiffness)))
 
-    def covariances(self, sandwich: Array) -> tuple[Array, Array, Array]:
+    @cached_property
+    def covariances(self) -> tuple[Array, Array, Array]:
         """Of each bin's vector at fixed centres, of that with the centres, and of the centres."""
-        precision, n = self.bins.likelihood.precision, self.prior.layout.n_yields
+        precision, n = self.ties.precision, self.n_yields
         good = self.good[:, None, None]
         inverse = np.where(good, self.bins.minima.inverse, 0)
-        own = np.where(good, sandwich + self.bins.follows @ inverse[:, n:], 0)
+        own = np.where(
+            good, self.bins.evaluation.covariance + self.bins.follows @ inverse[:, n:], 0
+        )
         compliance, to_centre = self.compliance, self.compliance * precision
         centre = to_centre @ (own - 2 * inverse)[:, n:, n:].sum(axis=0) @ to_centre.T
         centre += compliance * (self.good.sum() * precision + self.prior.precision) @ compliance.T
@@ -53,7 +65,7 @@ class Tied:
 
     def better_centre(self, movable: Array) -> tuple[Array, float]:
         """Where the bins and the prior pull the centres, and the chi-squared that this gains."""
-        ties = self.bins.likelihood
+        ties = self.ties
         pull = ties.precision * (self.bins.shapes[self.good] - ties.centre).sum(axis=0)
         pull += self.prior.precision * (self.prior.centre - ties.centre)
         stuck = np.where(pull < 0, ties.centre <= ties.low, ties.centre >= ties.high)
@@ -65,7 +77,7 @@ class Tied:
     @np.errstate(all="ignore")
     def learned_precision(self, default: Array) -> Array:
         """From the marginal likelihood of each tie's width, with a log-normal prior on it."""
-        ties, n = self.bins.likelihood, self.prior.layout.n_yields
+        ties, n = self.ties, self.n_yields
         borrowed = np.diagonal(self.bins.follows[self.good, n:], axis1=1, axis2=2)
         own = np.where(borrowed > 0, (1 - borrowed).clip(0), 0)  # a limit tells nothing
         # What each bin alone says, and how precisely.
@@ -81,21 +93,20 @@ class Tied:
         return default * np.exp(-2 * _FACTORS @ posterior / posterior.sum(axis=0))
 
 
-def fit_bins(fitter: Fitter, whole: Stage, observed: Array, variances: Array) -> Tied:
+def fit_bins(fitter: Fitter, whole: Stage, bins: Observed) -> Tied:
     """Fit every bin, move the ties to where the bins want them, and repeat until they stay.
 
     The whole sample mixes the bins, so its shapes are no bin's: where the resolution changes
     with pT, its ratio of widths is off even though all bins agree on theirs.
     """
-    first, movable = fitter.tied_to(whole), ~fitter.among([*fitter.fixed, *fitter.method.constrain])
-    prior = whole.likelihood
-    tied = Tied(fitter.fit_parts(first, observed, variances), prior)
+    first, movable, prior = fitter.tied_to(whole, bins), fitter.is_free, whole.likelihood.ties
+    tied, default = Tied(fitter.fit_parts(first), prior), first.ties.precision
     for _ in range(ROUNDS):
-        old, (centre, gain) = tied.bins.likelihood, tied.better_centre(movable)
-        precision = np.where(movable, tied.learned_precision(first.precision), first.precision)
+        old, (centre, gain) = tied.ties, tied.better_centre(movable)
+        precision = np.where(movable, tied.learned_precision(default), default)
         if gain < 0.1 and np.allclose(precision, old.precision, rtol=0.5, atol=0):
             break
         start = tied.bins.minima.vectors + tied.bins.follows @ (centre - old.centre)
-        ties = replace(old, centre=centre, precision=precision)
-        tied = Tied(fitter.refit(tied.bins, ties, np.clip(start, *ties.limits)), prior)
+        ties = old._replace(centre=centre, precision=precision)
+        tied = Tied(fitter.refit(tied.bins, ties, start), prior)
     return tied

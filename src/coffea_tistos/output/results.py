@@ -31,7 +31,7 @@ def check_destination(path: PathLike, axes: Sequence[Axis]) -> None:
 
 def save(path: PathLike, result: Findings) -> None:
     check_destination(path, result.axes)
-    check_writable(path, [entry.path for entry in result.record.inputs])
+    check_writable(path, result.record.paths)
     (write_json if Path(path).suffix == ".json" else write_root)(path, to_dict(result))
 
 

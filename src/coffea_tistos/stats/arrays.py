@@ -15,6 +15,19 @@ def effective_size(total: Sums, variance: Sums) -> Sums:
     return total**2 / (variance + (variance == 0)) * ((total > 0) & (variance > 0))
 
 
+@np.errstate(all="ignore")
+def normalised(contents: Array) -> Array:
+    return contents / contents.sum(axis=-1, keepdims=True)
+
+
+def rebinned(contents: Array, old: Array, new: Array) -> Array:
+    """Each old bin's content is spread evenly across it."""
+    position = np.interp(new, old, np.arange(len(old)))
+    index = np.minimum(position.astype(int), len(old) - 2)
+    below = contents.cumsum(axis=-1)[..., index] - contents[..., index] * (index + 1 - position)
+    return np.diff(below)
+
+
 def sums_of(histogram: Any) -> tuple[Array, Array]:
     """Its values and variances; Poisson's if it has none."""
     values, variances = histogram.values(), histogram.variances()

@@ -19,6 +19,7 @@ class Key(NamedTuple):
     measurement: str
     variation: str
     dataset: str
+    serves: str = ""  # the sample to whose fits it gives shapes, if it is not measured itself
 
 
 @dataclass
@@ -49,8 +50,10 @@ class Plan:
 
     def is_nominal(self, key: Key) -> bool:
         """Whether this variation changes nothing for this dataset."""
-        own, plain = self.measurements[key], self.measurements[key._replace(variation=NOMINAL)]
-        return own.recipe.identity == plain.recipe.identity and own.background == plain.background
+        own, plain = self.measurements[key], self.measurements.get(key._replace(variation=NOMINAL))
+        if plain is None or own.recipe.identity != plain.recipe.identity:
+            return False
+        return (own.background, own.alternatives) == (plain.background, plain.alternatives)
 
     def _path(self, job: Job, name: str) -> Path | None:
         """Where counts are kept. What a Python function does cannot be known, so those are not."""

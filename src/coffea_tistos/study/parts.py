@@ -1,20 +1,22 @@
-"""A study's datasets, variations and measurements, and the `Measurement` that they imply."""
+"""A study's datasets and measurements, and the `Measurement` that they imply."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from dataclasses import dataclass, field
+from typing import Annotated, Self
 
 from pydantic import Field, PlainValidator, PositiveFloat, WithJsonSchema, model_validator
 
-from ..background import AnyMethod, Count, to_method
+from ..background import AnyMethod
 from ..background.method import Background
+from ..background.parts import Index
 from ..counts.lumi_mask import LumiMask
 from ..errors import InputError, prefixed
 from ..maps.scale_factors import RESERVED
 from ..measurement import Measurement
-from ..settings import AxisList, Dataset, Pairs, Quantity, Shape
-from ..settings.base import Items, Settings, Span, anchored, listed
+from ..settings import SIMULATION, Dataset, Quantity
+from ..settings.base import Items, anchored, listed
+from .variations import Refit, Variation
 
 NOMINAL = "nominal"
 _WRITTEN = WithJsonSchema({"type": ["string", "integer"]})
@@ -30,10 +32,12 @@ def _to_mask(given: object) -> LumiMask:
 class StudyDataset(Dataset):
     """Datasets of one `period` are summed with their `luminosity`, data and simulation apart.
 
-    `cuts`, `weights` and `define` add to every measurement's. `background` replaces theirs.
+    `cuts`, `weights` and `define` add to every measurement's. `background` replaces theirs. A
+    `control` sample is not measured, but fills the templates that name it.
     """
 
     simulation: bool = False
+    control: str | None = None
     period: Period = ""
     luminosity: PositiveFloat = 1.0
     cuts: Items[Quantity] = ()
@@ -51,6 +55,7 @@ class StudySample:
     period: str
     datasets: list[str]
     simulation: "StudySample | None" = None
+    controls: dict[str, list[str]] = field(default_factory=dict)  # the datasets of each
 
     @property
     def name(self) -> str:
@@ -58,90 +63,101 @@ class StudySample:
 
 
 def samples_of(datasets: Mapping[str, StudyDataset]) -> dict[str, StudySample]:
-    """Data get the simulation of their period, or else the one without a period."""
+    """Each gets the simulation and the control samples of its period, or else those without one."""
     groups: dict[tuple[bool, str], list[str]] = {}
-    for name, dataset in datasets.items():
-        groups.setdefault((dataset.simulation, dataset.period), []).append(name)
+    controls: dict[str, dict[str, list[str]]] = {}
+    for name, own in datasets.items():
+        if own.control:
+            controls.setdefault(own.period, {}).setdefault(own.control, []).append(name)
+        else:
+            groups.setdefault((own.simulation, own.period), []).append(name)
     plain = {key: StudySample(*key, names) for key, names in groups.items()}
-    for own in (own for own in plain.values() if not own.simulated):
-        own.simulation = plain.get((True, own.period), plain.get((True, "")))
-    return {own.name: own for own in plain.values()}
-
-
-class Variation(Settings):
-    """What differs from the nominal measurement. Those of one `source` count by the largest shift.
-
-    `method` is the other fit with the same model. Other `axes` change only the totals. `cuts` and
-    `weights` replace the nominal ones; `more_cuts` and `more_weights` add to them.
-    """
-
-    source: str | None = None
-    applies_to: Literal["both", "data", "simulation"] = "both"
-    background: AnyMethod | None = None
-    method: Literal["fit-count", "sweights"] | None = None
-    components: dict[str, Shape] | None = None
-    range: Span | None = None
-    signal: Span | None = None
-    sidebands: tuple[Span, ...] | None = None
-    axes: AxisList | None = None
-    cuts: Items[Quantity] | None = None
-    more_cuts: Items[Quantity] = ()
-    candidates: Pairs | None = None
-    weights: Items[Quantity] | None = None
-    more_weights: Items[Quantity] = ()
-
-    def vary(self, nominal: Background) -> Background:
-        method, keys = self.background or nominal, ("signal", "sidebands", "components", "range")
-        if changes := {key: getattr(self, key) for key in keys if getattr(self, key) is not None}:
-            method = method.varied(changes)
-        if self.method and not method.fits:
-            raise InputError("only a fit can change its `method`; give a whole `background`")
-        return to_method(dict(method) | {"method": self.method}) if self.method else method
+    for sample in plain.values():
+        sample.controls = controls.get("", {}) | controls.get(sample.period, {})
+        if not sample.simulated:
+            sample.simulation = plain.get((True, sample.period), plain.get((True, "")))
+    return {sample.name: sample for sample in plain.values()}
 
 
 class StudyMeasurement(Measurement):
-    """A measurement, its variations, and what its fits to data take from those to simulation."""
+    """A measurement, its variations, and the bins that it fits in another way.
+
+    With `reference_from_simulation`, what fits to data fix or constrain comes from simulation.
+    """
 
     variations: dict[str, Variation] = {}
+    refit: Items[Refit] = ()
     reference_from_simulation: bool = False
 
     @model_validator(mode="after")
     def _valid_variations(self) -> Self:
+        with prefixed("refit"):
+            self._methods(Variation())
         for name, variation in self.variations.items():
             if name == NOMINAL or (variation.source or name) in RESERVED:
                 raise InputError(f"the variation {name} needs another name or source")
             if not variation.model_fields_set - {"source", "applies_to"}:
                 raise InputError(f"the variation {name} changes nothing")
             with prefixed(f"variation {name}"):
-                variation.vary(self.background)
+                self._methods(variation)
         return self
 
     @property
     def sources(self) -> dict[str, str]:
         return {name: variation.source or name for name, variation in self.variations.items()}
 
-    def on(self, dataset: StudyDataset, name: str, define: Mapping[str, Quantity]) -> Measurement:
-        """The measurement of one dataset, for "nominal" or for a variation."""
+    def _change(self, name: str, *, simulated: bool) -> Variation:
         change = self.variations.get(name, Variation())
-        if change.applies_to == ("data" if dataset.simulation else "simulation"):
-            change = Variation()
-        method = of_data = change.vary(self.background)
-        nominal = self.background.needs
-        if dataset.background is not None:
-            method = dataset.background
-            if method.needs.variable is None and nominal.windows:
-                method = Count(nominal.variable, window=nominal.span)
-            if dataset.simulation and dataset.background.needs.variable is None:
-                method = of_data.for_pure_signal() or method
-        is_reference = self.reference_from_simulation and dataset.simulation and not method.fits
+        return Variation() if change.applies_to == ("data" if simulated else SIMULATION) else change
+
+    def _methods(self, change: Variation) -> dict[Index | None, Background]:
+        """For single bins, and under None for all others."""
+        methods: dict[Index | None, Background] = {None: change.vary(self.background)}
+        for refit in () if change.background or change.axes else self.refit:
+            methods |= dict.fromkeys(
+                refit.bins(self.axes), change.vary(refit.vary(self.background))
+            )
+        return methods
+
+    def methods(self, dataset: StudyDataset, name: str) -> dict[Index | None, Background]:
+        """Those of one dataset, for "nominal" or for a variation."""
+        methods = self._methods(self._change(name, simulated=dataset.simulation))
+        if dataset.background and dataset.background.needs.variable:
+            return {None: dataset.background}
+        if not self.is_counted(dataset):
+            return methods
+
+        def counted(method: Background) -> Background:
+            return method.counted(is_simulated=dataset.simulation)
+
+        plain = {index: method.for_each(counted) for index, method in methods.items()}
+        return {index: own for index, own in plain.items() if index is None or own != plain[None]}
+
+    def is_counted(self, dataset: StudyDataset) -> bool:
+        """Whether it has no background, as simulation that serves for a template has not."""
+        if dataset.background:
+            return not dataset.background.subtracts
+        return dataset.simulation and SIMULATION in self.background.needs.samples
+
+    def on(
+        self,
+        dataset: StudyDataset,
+        name: str,
+        define: Mapping[str, Quantity],
+        serves: StudyDataset | None = None,
+    ) -> Measurement:
+        """The measurement of one dataset, or of one that `serves` another with its shapes."""
+        change, measured = self._change(name, simulated=dataset.simulation), serves or dataset
+        method, *others = self.methods(measured, name).values()
+        axes = self._change(name, simulated=measured.simulation).axes
         # A model's cuts define the sample, so they stay whichever method is used.
-        inherited = [cut for cut in nominal.cuts if cut not in method.needs.cuts]
+        inherited = [cut for cut in self.background.needs.cuts if cut not in method.needs.cuts]
         cuts = *(self.cuts if change.cuts is None else change.cuts), *change.more_cuts
         weights = (*self.weights, *dataset.weights) if change.weights is None else change.weights
         changed = {
             "background": method,
-            "alternatives": [of_data] if is_reference and of_data.fits else [],
-            "axes": self.axes if change.axes is None else change.axes,
+            "alternatives": list({id(other): other for other in others}.values()),
+            "axes": self.axes if axes is None else axes,
             "candidates": change.candidates or self.candidates,
             "cuts": (*listed(dataset.lumi_mask), *dataset.cuts, *cuts, *inherited),
             "weights": (*weights, *change.more_weights),

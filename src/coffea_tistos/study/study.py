@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property, reduce
-from operator import add
+from functools import cached_property
+from itertools import chain, product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from ..background.method import Background
 from ..counts import Counts
 from ..errors import InputError, prefixed
 from ..files import PathLike, check_writable
@@ -18,7 +19,7 @@ from ..measurement import Measurement
 from ..processor.execution import CoffeaExecutor, DaskClient, Execution, start_workers
 from ..result import Result
 from ..selection.classifier import Classifiers
-from ..settings import Files
+from ..settings import SIMULATION, Files
 from ..settings.base import REQUIRED, AsDict, Settings, Style, Takes, default, replacing
 from .counting import Key, Plan
 from .outcome import Outcome
@@ -75,6 +76,8 @@ class Study(Settings):
                 if not (sample.simulated or sample.simulation):
                     cause = f"{name} takes a reference from simulation"
                     raise InputError(f"{cause}, so {sample.name} needs a simulated dataset")
+        if not self.samples:
+            raise InputError("every dataset is a control sample, so there is nothing to measure")
         return self
 
     @cached_property
@@ -106,12 +109,13 @@ class Study(Settings):
     def plan(self, output: PathLike | None, execution: Execution) -> Plan:
         if output is not None:
             check_writable(Path(output, "report.html"))
-        measurements = {
-            Key(name, variation, dataset): measurement.on(own, variation, self.classifiers)
-            for name, measurement in self.measurements.items()
-            for variation in (NOMINAL, *measurement.variations)
-            for dataset, own in self.datasets.items()
-        }
+        measurements = {}
+        for name, measurement in self.measurements.items():
+            for variation, sample in product((NOMINAL, *measurement.variations), self.samples):
+                served = self.datasets[self.samples[sample].datasets[0]]
+                for key in chain(*self._keys(name, variation, sample).values()):
+                    own, serves = self.datasets[key.dataset], served if key.serves else None
+                    measurements[key] = measurement.on(own, variation, self.classifiers, serves)
         plan = Plan(measurements, None if output is None else Path(output, "counts"))
         plan.add(self.datasets, execution)
         return plan
@@ -120,17 +124,13 @@ class Study(Settings):
         results: dict[str, dict[str, dict[str, Result]]] = {}
         for name, measurement in self.measurements.items():
             own = results[name] = {sample: {} for sample in self.samples}
-            for sample in self.samples.values():
-                simulation = measurement.reference_from_simulation and sample.simulation
-                referred = simulation.datasets if simulation else []
-                for variation in (NOMINAL, *measurement.variations):
-                    keys = [Key(name, variation, dataset) for dataset in sample.datasets]
-                    behind = [Key(name, variation, dataset) for dataset in referred]
-                    if variation != NOMINAL and all(map(plan.is_nominal, keys + behind)):
-                        own[sample.name][variation] = own[sample.name][NOMINAL]
-                        continue
-                    with prefixed(f"{name}, {sample.name}, {variation}"):
-                        own[sample.name][variation] = self._estimate(plan, counts, keys, behind)
+            for sample, variation in product(self.samples, (NOMINAL, *measurement.variations)):
+                keys = self._keys(name, variation, sample)
+                if variation != NOMINAL and all(map(plan.is_nominal, chain(*keys.values()))):
+                    own[sample][variation] = own[sample][NOMINAL]
+                    continue
+                with prefixed(f"{name}, {sample}, {variation}"):
+                    own[sample][variation] = self._estimate(counts, keys)
         sources = {name: measurement.sources for name, measurement in self.measurements.items()}
         outcome = Outcome(results, self.samples, sources, self.empty_bins, self.out_of_range)
         if output is not None:
@@ -138,26 +138,50 @@ class Study(Settings):
             write_report(Path(output), outcome, self.title, self.style, self.fit_plots == "all")
         return outcome
 
-    def _estimate(
-        self, plan: Plan, counts: Mapping[Key, Counts], keys: list[Key], behind: list[Key]
-    ) -> Result:
-        first, *others = (plan.measurements[key] for key in keys)
-        method = first.background
-        if any(other.background != method for other in others):
-            raise InputError("datasets that are summed need the same background method")
-        if behind and method.fits:
-            method = method.replace(reference=self._reference(plan, counts, behind))
-        luminosity = {key.dataset: self.datasets[key.dataset].luminosity for key in keys}
-        return first.estimate({k.dataset: counts[k] for k in keys}, method, luminosity=luminosity)
+    def _keys(self, name: str, variation: str, sample: str) -> dict[str, list[Key]]:
+        """Under "" the sample's own, then those of the samples that give it shapes."""
+        measurement, own = self.measurements[name], self.samples[sample]
+        methods, *others = (measurement.methods(self.datasets[d], variation) for d in own.datasets)
+        if any(other != methods for other in others):
+            raise InputError(f"{name}: the datasets of {sample} need the same background method")
+        needs = [method.needs for method in methods.values()]
+        wanted = {needed for each in needs for needed in each.samples}
+        simulation = own.simulation.datasets if own.simulation else own.datasets * own.simulated
+        is_pure = all(measurement.is_counted(self.datasets[dataset]) for dataset in simulation)
+        refers = measurement.reference_from_simulation and any(n.takes_reference for n in needs)
+        if own.simulation and (refers or (is_pure and any(each.takes_tails for each in needs))):
+            wanted.add(SIMULATION)
+        keys, available = {}, own.controls | {SIMULATION: simulation}
+        for role in sorted(wanted):
+            if not available.get(role):
+                kind = "simulation: true" if role == SIMULATION else f"control: {role}"
+                raise InputError(
+                    f"{name} has a template, so {sample} needs a dataset with `{kind}`"
+                )
+            keys[role] = [Key(name, variation, dataset, sample) for dataset in available[role]]
+        return {"": [Key(name, variation, dataset) for dataset in own.datasets]} | keys
 
-    def _reference(self, plan: Plan, counts: Mapping[Key, Counts], keys: list[Key]) -> AsDict:
-        """The shapes of these simulated datasets together, whatever their cuts and weights."""
-        first, recipe = plan.measurements[keys[0]], counts[keys[0]].recipe
-        parts = (counts[key] * self.datasets[key.dataset].luminosity for key in keys)
-        total = reduce(add, (Counts(recipe, own.cells, own.layers) for own in parts))
-        method = next(own for own in (first.background, *first.alternatives) if own.fits)
-        whole = total.rebin(dict.fromkeys(axis.name for axis in total.axes))
-        return first.estimate(whole, method).parameters
+    def _estimate(self, counts: Mapping[Key, Counts], keys: Mapping[str, list[Key]]) -> Result:
+        name, variation, dataset, _ = keys[""][0]
+        measurement, datasets = self.measurements[name], self.datasets
+        methods = measurement.methods(datasets[dataset], variation)
+        if not all(measurement.is_counted(datasets[k.dataset]) for k in keys.get(SIMULATION, ())):
+            methods = {
+                index: own.for_each(_with_impure_simulation) for index, own in methods.items()
+            }
+        samples = {
+            role: {key.dataset: counts[key] * datasets[key.dataset].luminosity for key in own}
+            for role, own in keys.items()
+            if role
+        }
+        return measurement.estimate(
+            {key.dataset: counts[key] for key in keys[""]},
+            methods[None],
+            luminosity={key.dataset: datasets[key.dataset].luminosity for key in keys[""]},
+            refit={index: own for index, own in methods.items() if index is not None},
+            simulation=samples.pop(SIMULATION, None),
+            controls=samples,
+        )
 
     @classmethod
     def json_schema(cls) -> dict[str, Any]:
@@ -166,3 +190,7 @@ class Study(Settings):
         del schema["$defs"]["StudyMeasurement"]["required"]
         schema["properties"] |= {"defaults": {"$ref": "#/$defs/StudyMeasurement"}, "$schema": {}}
         return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema
+
+
+def _with_impure_simulation(method: Background) -> Background:
+    return method.replace(pure_simulation=False) if method.fits else method
