@@ -69,7 +69,7 @@ class FitAndCount(Fit):
 
         parts = bins.minima.vectors[:, :n], own[:, :n, :n], bins.follows[:, :n], with_centre[:, :n]
         value, covariance, follows, noise = map(in_all_bins, parts)
-        bias = in_all_bins(misfit_bias(bins, tied.compliance)[:, :n])
+        bias = in_all_bins(misfit_bias(bins, tied.compliance, tied.compliance @ tied.pull)[:, :n])
         status = in_all_bins(np.array([*map(status_of, fits)]), np.ones_like(tied.good))
         rest = bias, status, in_all_bins(bins.evaluation.from_samples[:, :n, :n])
         yields = Yields.fitted(value, covariance, follows, noise, centre_covariance, *rest)

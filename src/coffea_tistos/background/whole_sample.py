@@ -42,14 +42,11 @@ class WholeSample:
             raise InputError(f"the fit range {span} holds no triggered candidates; check its units")
         sums = np.abs(values.sum(axis=(0, 2)))
         self.units = squares[self.fitted] / np.maximum(sums, np.sqrt(squares))[self.fitted]
-        cells, units = [counts.cells[i] for i in self.fitted], self.units[:, None]
-        scaled = values[:, self.fitted] / units, variances[:, self.fitted] / units**2
+        cells = [counts.cells[i] for i in self.fitted]
         self.axis_label = model.label or counts.mass.label
 
-        of_whole, of_bins = {}, {}
-        for name in model.samples & samples.keys():
-            with prefixed(f"the sample {name}"):
-                of_whole[name], of_bins[name] = templates_of(samples[name], cells, edges)
+        templates = templates_of({n: samples[n] for n in model.samples & {*samples}}, cells, edges)
+        of_whole, of_bins = ({n: t[i] for n, t in templates.items()} for i in np.s_[:1, 1:])
         load_zfit()
         from ..fit.density import bin_model
 
@@ -59,6 +56,8 @@ class WholeSample:
         self.layout = self.fitter.layout
         self.indices = list(np.ndindex(*map(len, counts.axes)))
         own = [{**reference, **simulated.get(index, {})} for index in self.indices if simulated]
+        units = self.units[:, None]
+        scaled = values[:, self.fitted] / units, variances[:, self.fitted] / units**2
         self.bins = Observed(*scaled, of_bins, self.fitter.pins_of(own) if own else None)
 
         values, variances = (part.sum(axis=0, keepdims=True) for part in scaled)

@@ -8,11 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..counts import Cell
+from ..settings import SIMULATION
 from ..stats import Array, normalised, rebinned
 
 Templates = Mapping[str, Array]  # for each sample, its effective candidates on a `Grid`
 REACH = 0.25  # of the fit range: how far templates go past either end
 MAX_STEPS = 500
+# Data can lose candidates that simulation keeps, and those look like the ones that fired.
+ADMIXTURE, FIRED = "admixture", "the simulation's cells that fired"
 
 
 class Binned(ABC):
@@ -55,6 +58,7 @@ class Smeared(Binned):
         self.sample, self.edges, self.resolution = sample, edges, resolution
         self.grid = grid = Grid(edges)
         self.names = names + (resolution.names if resolution else [])
+        self.names += [ADMIXTURE] * (sample == SIMULATION)
         self.widths = set(names[1:]) | (resolution.widths if resolution else set())
         self._n_own = len(names)
         cycles = np.fft.rfftfreq(2 * len(grid.edges) - 2, grid.step)
@@ -65,6 +69,9 @@ class Smeared(Binned):
 
     def _contents(self, rows: Array, templates: Templates) -> Array:
         template = templates[self.sample]
+        if self.sample == SIMULATION:
+            rows, admixture = rows[..., :-1], rows[..., -1:]
+            template = template + admixture * (templates[FIRED] - template)
         spectrum = np.fft.rfft(np.concatenate([template, template[..., ::-1]], axis=-1))
         if self._n_own:
             shift, sigma = rows[..., :1], rows[..., 1:2]

@@ -11,10 +11,10 @@ import tensorflow as tf
 import zfit
 
 from ..errors import InputError, unknown
-from ..settings import Pdf, Shape
+from ..settings import SIMULATION, Pdf, Shape
 from ..settings.model import InCells, Model, OwnPdf
 from ..stats import Array, normalised
-from .binned import Binned, BinnedModel, Change, Grid, Mixture, Smeared, Templates
+from .binned import ADMIXTURE, Binned, BinnedModel, Change, Grid, Mixture, Smeared, Templates
 from .pdfs import quadrature
 from .shapes import floating_parameters, to_pdf, width_parameters
 
@@ -90,6 +90,7 @@ def _bin_described(description: str, edges: tuple[float, ...]) -> BinnedModel:
 
 def _bin_model(model: Model, edges: Array) -> BinnedModel:
     limits = {name: (p.start, p.low, p.high) for name, p in model.parameters().items()}
+    limits |= {ADMIXTURE: (0.0, 0.0, 0.0)} if SIMULATION in model.samples else {}
     pdfs = (to_pdf(shape, model) for _, shape in model.parts if isinstance(shape, OwnPdf))
     for p in {id(p): p for pdf in pdfs for p in floating_parameters(pdf)}.values():
         if p.label in limits:

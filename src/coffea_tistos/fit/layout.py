@@ -11,7 +11,7 @@ import numpy as np
 
 from ..counts import Cell
 from ..stats import Array
-from .binned import Binned, BinnedModel, Templates
+from .binned import ADMIXTURE, Binned, BinnedModel, Templates
 from .offsets import offsets_of
 
 
@@ -45,7 +45,7 @@ class Layout:
         self.widths: set[str] = set()
         for cell, term in ((c, terms[c][n]) for c in cells for n in model.signals if n in terms[c]):
             self.widths |= term.shape.widths
-            for name in filter(model.floats, term.inputs):
+            for name in (n for n in term.inputs if model.floats(n) or n == ADMIXTURE):
                 self.of_signal.setdefault(name, []).append(cell)
         apart = {name: own for name, own in self.of_signal.items() if name not in shared}
         self.offsets = list(offsets_of(model, apart, self.widths))
@@ -94,6 +94,8 @@ class Layout:
         self._reads = np.full(inputs.shape, -1)
         for name, _, c, slot in places:
             self._reads[c, slot] = self.names.index(name)
+        self._steps = np.append(self.step, 0)[self._reads] + 1e-7 * (inputs == ADMIXTURE)
+        self._high = np.append(self.high, np.inf)[self._reads]
         values = [model.limits[name][0] if name else 0.0 for name in inputs.flat]
         self._constants = np.where(self._reads < 0, np.reshape(values, inputs.shape), 0)
         self._moves = [
@@ -135,8 +137,7 @@ class Layout:
     def shapes(self, vectors: Array, templates: Templates) -> tuple[Array, Array]:
         """Shares (fits x cells x components x mass bins), and their derivatives likewise."""
         local = self._local(vectors[:, self.n_yields :])
-        steps, high = np.append(self.step, 0)[self._reads], np.append(self.high, 0)[self._reads]
-        steps = np.where(local + steps > high, -steps, steps)
+        steps = np.where(local + self._steps > self._high, -self._steps, self._steps)
         k, n_bins = len(self.components), len(self.model.edges) - 1
         shares, slopes = (np.zeros((*local.shape[:2], n, n_bins)) for n in (k, len(self.owner)))
         for call in self._calls:

@@ -19,18 +19,24 @@ EVIDENCE = 10  # twice the logarithm of the ratio of marginal likelihoods
 SHORTFALL = 1.5  # a misfit also distorts the shapes, so one step goes only part of the way
 
 
-def misfit_bias(stage: Stage, compliance: Array) -> Array:
-    """For each fit's vector. `compliance` is the inverse information on the centres of the ties."""
+def misfit_bias(stage: Stage, compliance: Array, shift: Array) -> Array:
+    """For each fit's vector. `compliance` is the inverse information on the centres of the ties.
+
+    They have yet to move by `shift`, if a limit or the last round stopped them short.
+    """
     good, n = stage.minima.converged, stage.likelihood.layout.n_yields
     parts = zip(*(_extend(stage, batch) for batch in batches(good)), strict=True)
     score, information, lever = (np.concatenate(part)[good] for part in parts)
     # Terms that all fits share also move the centres, which the fits then follow.
     pull = stage.likelihood.ties.precision[:, None] * lever[:, n:].sum(axis=0)
+    score -= (stage.likelihood.ties.precision * shift) @ lever[:, n:]
     shared = information.sum(axis=0) - pull.T @ compliance @ pull
-    (common,) = _coefficients(score.sum(axis=0)[None], shared[None])
+    dispersion = stage.dispersion[good]
+    sizes = np.trace(information, axis1=1, axis2=2).clip(0)
+    (common,) = _coefficients(score.sum(0)[None], shared[None], normalised(sizes[None]) @ dispersion)
     together = (lever + stage.follows[good] @ compliance @ pull) @ common
     bias = np.zeros_like(stage.minima.vectors)
-    own = _coefficients(score - information @ common, information)
+    own = _coefficients(score - information @ common, information, dispersion)
     bias[good] = together + (lever @ own[..., None])[..., 0]
     return SHORTFALL * bias
 
@@ -58,17 +64,17 @@ def _extend(stage: Stage, batch: slice) -> tuple[Array, Array, Array]:
     mixed = mixed.reshape(*vectors.shape, -1)
     lever = stage.minima.inverse[batch] @ mixed
     information = own.reshape(*score.shape, -1) - mixed.swapaxes(1, 2) @ lever
-    scale = 1 / stage.dispersion[batch, None]
-    return score * scale, information * scale[..., None], lever
+    return score, information, lever
 
 
-def _coefficients(score: Array, information: Array) -> Array:
+def _coefficients(score: Array, information: Array, dispersion: Array) -> Array:
     """Zero for the fits that do not need them.
 
     Their sizes are learned from the marginal likelihood, for the signal and the rest apart. With
     larger ones, the noise of the combinations that the data cannot tell would pass for a bias.
     """
     n = score.shape[1]
+    score, information = score / dispersion[:, None], information / dispersion[:, None, None]
     sizes = np.repeat(list(product(SIZES, SIZES)), DEGREE, axis=1)
     variances = np.tile(sizes, n // (2 * DEGREE)) ** 2
 

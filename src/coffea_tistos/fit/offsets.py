@@ -7,11 +7,12 @@ import numpy as np
 
 from ..counts import Cell
 from ..stats import Array
-from .binned import BinnedModel
+from .binned import ADMIXTURE, BinnedModel
 
 WIDTH_RATIO = "width_ratio"
 _CONTRASTS = {"": "fail", "tis_": "tis"}
 _RATIO_LIMITS = (0.0, -1.6, 1.6)  # of its logarithm
+_ADMIXTURE_LIMITS = (0.0, -0.8, 0.8)
 
 
 class Offset(NamedTuple):
@@ -39,7 +40,9 @@ def offsets_of(
             yield Offset(prefix + WIDTH_RATIO, "ratio", own, group, _RATIO_LIMITS)
         for name in (name for name in names if name not in own):
             _, low, high = model.limits[name]
-            if low >= 0 and high <= 1:
+            if name == ADMIXTURE:
+                yield Offset(prefix + name, "shift", [name], group, _ADMIXTURE_LIMITS)
+            elif low >= 0 and high <= 1:
                 yield Offset(f"{name}.{prefix}odds", "odds", [name], group, _RATIO_LIMITS)
             elif 0 <= 2 * low < high or low < 2 * high <= 0:
                 yield Offset(f"{name}.{prefix}ratio", "ratio", [name], group, _RATIO_LIMITS)

@@ -4,22 +4,36 @@ A noisy template would bias the yields towards the smooth components. So each is
 shape times a smooth function, whose stiffness its own candidates decide.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from ..counts import Cell, Counts
-from ..errors import InputError
+from ..errors import InputError, prefixed
+from ..settings import SIMULATION
 from ..stats import Array, effective_size, normalised, rebinned
-from .binned import Grid
+from .binned import FIRED, Grid, Templates
 
 BORROWED = 10  # candidates of the neighbours' shape in each template
-NEIGHBOUR = 0.3  # the weight of a bin that is one step away
+DECAYS = 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9
 STIFFNESSES = 10.0 ** np.arange(-1, 8)
 
 
-def templates_of(sample: Counts, cells: Sequence[Cell], edges: Array) -> tuple[Array, Array]:
-    """For the whole sample and for each bin, as fits x cells x steps of the `Grid`."""
+def templates_of(samples: Mapping[str, Counts], cells: Sequence[Cell], edges: Array) -> Templates:
+    """As fits x cells x steps of the `Grid`. The whole sample comes first, and then each bin."""
+    found = {}
+    for name, sample in samples.items():
+        with prefixed(f"the sample {name}"):
+            found[name] = _of_sample(sample, cells, edges)
+    if (own := found.get(SIMULATION)) is not None:
+        sizes = own[..., Grid(edges).inside].sum(axis=-1, keepdims=True)
+        fired = np.array([[cell.fired or not any(c.fired for c in cells) for cell in cells]])
+        found[FIRED] = sizes * (fired @ own) / (fired @ sizes)
+    return found
+
+
+def _of_sample(sample: Counts, cells: Sequence[Cell], edges: Array) -> Array:
     grid = Grid(edges)
     on_grid = rebinned(np.stack([sample.values, sample.variances]), sample.mass.edges, grid.edges)
     total = on_grid.sum(axis=tuple(range(1, on_grid.ndim - 1)))
@@ -33,13 +47,15 @@ def templates_of(sample: Counts, cells: Sequence[Cell], edges: Array) -> tuple[A
     overall = normalised(total[0, start:stop].clip(0))
 
     def smoothed(own: Array, around: Array) -> Array:
-        pilot = _smooth(_in_candidates(*around) + overall, np.ones(1))
-        found = _smooth(_in_candidates(*own) + BORROWED * normalised(pilot), pilot)
+        pilot = _smooth(around + overall, np.ones(1))
+        found = _smooth(own + BORROWED * normalised(pilot), pilot)
         margins = (0, 0), (0, 0), (start, len(total[0]) - stop)
         return np.pad(found.reshape(-1, len(cells), stop - start), margins, "edge")
 
-    whole = own.sum(axis=tuple(range(1, own.ndim - 2)))
-    return smoothed(whole, whole), smoothed(own, _with_neighbours(own))
+    whole = _in_candidates(*own.sum(axis=tuple(range(1, own.ndim - 2))))
+    bins = _in_candidates(*own)
+    around = _with_neighbours(bins, _best_decays(bins))
+    return np.concatenate([smoothed(whole, whole), smoothed(bins, around)])
 
 
 def _in_candidates(values: Array, variances: Array) -> Array:
@@ -47,17 +63,32 @@ def _in_candidates(values: Array, variances: Array) -> Array:
     return np.nan_to_num(normalised(values.clip(0))) * size[..., None]
 
 
-def _with_neighbours(sums: Array) -> Array:
-    """Values and variances x the axes x cells x steps, each bin with a share of the others."""
-    for axis in range(1, sums.ndim - 2):
-        own = np.moveaxis(sums, axis, 0)
-        decay = np.array([NEIGHBOUR, NEIGHBOUR**2]).reshape(2, *[1] * (sums.ndim - 2))
+def _with_neighbours(counts: Array, decays: Sequence[float]) -> Array:
+    """Each bin with a share of the others, which falls by an axis's decay at each step along it."""
+    for axis, decay in enumerate(decays):
+        own = np.moveaxis(counts, axis, 0)
         below, above = own.copy(), own.copy()
         for i in range(1, len(own)):
             below[i] += decay * below[i - 1]
             above[-1 - i] += decay * above[-i]
-        sums = np.moveaxis(below + above - own, 0, axis)
-    return sums
+        counts = np.moveaxis(below + above - own, 0, axis)
+    return counts
+
+
+def _best_decays(counts: Array) -> list[float]:
+    """Those with which the other candidates best predict the mass of each one that is left out."""
+    coarse = np.add.reduceat(counts, range(0, counts.shape[-1], -(-counts.shape[-1] // 20)), -1)
+    floor = normalised(coarse.reshape(-1, coarse.shape[-1]).sum(axis=0) + 1)
+
+    def score(axis: int, decay: float) -> float:
+        around = _with_neighbours(coarse, [*best[:axis], decay, *best[axis + 1 :]])
+        others = (around - np.minimum(coarse, 1)).clip(0) + floor
+        return float((coarse * np.log(others / around.sum(axis=-1, keepdims=True).clip(1))).sum())
+
+    best = [DECAYS[0]] * (counts.ndim - 2)
+    for axis in [*range(len(best))] * 2:
+        best[axis] = max(DECAYS, key=partial(score, axis))
+    return best
 
 
 def _smooth(counts: Array, pilot: Array) -> Array:

@@ -63,11 +63,15 @@ class Tied:
         centre += compliance * (self.good.sum() * precision + self.prior.precision) @ compliance.T
         return own, (own - inverse)[:, :, n:] @ to_centre.T, centre
 
+    @cached_property
+    def pull(self) -> Array:
+        """Of the bins and the prior on the centres."""
+        of_bins = self.ties.precision * (self.bins.shapes[self.good] - self.ties.centre).sum(axis=0)
+        return of_bins + self.prior.precision * (self.prior.centre - self.ties.centre)
+
     def better_centre(self, movable: Array) -> tuple[Array, float]:
         """Where the bins and the prior pull the centres, and the chi-squared that this gains."""
-        ties = self.ties
-        pull = ties.precision * (self.bins.shapes[self.good] - ties.centre).sum(axis=0)
-        pull += self.prior.precision * (self.prior.centre - ties.centre)
+        ties, pull = self.ties, self.pull
         stuck = np.where(pull < 0, ties.centre <= ties.low, ties.centre >= ties.high)
         shift = solve(self.stiffness, pull[:, None], movable & ~stuck)[:, 0]
         reach = 2 * np.maximum(np.minimum(ties.precision, self.prior.precision), 1e-300) ** -0.5
