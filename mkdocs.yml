@@ -5,6 +5,7 @@ nav:
   - method.md
   - measuring.md
   - fits.md
+  - templates.md
   - inputs.md
   - embedding.md
   - clusters.md

@@ -15,6 +15,7 @@ from harness import Bench, row
 from scipy.special import erfc
 
 import coffea_tistos as ct
+from coffea_tistos.files import slug
 
 MASS = np.linspace(60, 120, 6001)
 _CORE = {"mean": [91, 85, 95], "sigma": [2, 0.5, 6], "aL": [1, 0.1, 5], "nL": [2, 0.5, 50]}
@@ -128,26 +129,47 @@ CASES = {
 }
 
 
-def pulls_of(name, n_toys, method=ct.FitAndCount):
-    """Toys x bins: the distance from the truth in units of the interval's side, and if "ok"."""
-    found = [CASES[name].result(seed, method).passing for seed in range(n_toys)]
+def distances(efficiencies, truth):
+    """Toys x bins: the miss, that in units of the interval's side, and whether it says "ok"."""
     value, low, high, status = (
-        np.array([getattr(own, key) for own in found]) for key in ("value", "low", "high", "status")
+        np.array([getattr(own, key) for own in efficiencies])
+        for key in ("value", "low", "high", "status")
     )
-    miss = value - CASES[name].efficiency
-    return miss / np.where(miss > 0, value - low, high - value), status == "ok"
+    miss = value - truth
+    with np.errstate(all="ignore"):
+        return miss, miss / np.where(miss > 0, value - low, high - value), status == "ok"
 
 
-if __name__ == "__main__":
-    bench = Bench(__doc__, toys=1000)
+def trials(name, seeds, method=ct.FitAndCount):
+    found = [CASES[name].result(seed, method).passing for seed in seeds]
+    return distances(found, CASES[name].efficiency)
+
+
+def tabulate(description, cases, run):
+    bench = Bench(description, toys=1000)
     os.environ.update(
         OPENBLAS_NUM_THREADS="1", TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1"
     )
-    names = list(filter(bench.wants, CASES))
-    row("Case", "Bins that say `ok`", "Their coverage", "Worst bin's bias", "Largest pull")
+    halves = [range(i, bench.options.toys, 2) for i in range(2)]
+    row(
+        "Case",
+        "`ok`",
+        "Coverage",
+        "Largest pull",
+        "Worst bin's bias",
+        "Points, along the first axis",
+    )
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        found = pool.map(pulls_of, names, [bench.options.toys] * len(names))
-        for name, (pulls, ok) in zip(names, found, strict=True):
-            bias = max(np.nanmean(pulls, axis=0), key=abs)
+        for name in filter(bench.wants, cases):
+            found = zip(*pool.map(run, [name] * 2, halves), strict=True)
+            miss, pulls, ok = map(np.concatenate, found)
+            np.savez(bench.folder / f"{slug(name)}.npz", miss=miss, pulls=pulls, ok=ok)
             covered, largest = np.mean(abs(pulls[ok]) < 1), abs(pulls[ok]).max(initial=0)
-            row(name, f"{ok.mean():.1%}", f"{covered:.0%}", f"{bias:+.2f}", f"{largest:.1f}")
+            bias = max(np.ma.masked_invalid(pulls).mean(axis=0).flat, key=abs)
+            points = 100 * np.nanmean(miss.reshape(*miss.shape[:2], -1), axis=(0, 2))
+            quality = f"{ok.mean():.1%}", f"{covered:.0%}", f"{largest:.1f}", f"{bias:+.2f}"
+            row(name, *quality, ", ".join(f"{own:+.1f}" for own in points))
+
+
+if __name__ == "__main__":
+    tabulate(__doc__, CASES, trials)

@@ -21,6 +21,7 @@ ANSWERS = {
     "README.md": {"result": OF_RESULT},
     "measuring.md": {"result": OF_RESULT, "counts": OF_COUNTS},
     "fits.md": {"result": OF_RESULT},
+    "templates.md": {"result": (lambda result: result.passing.total, 0.8105)},
     "embedding.md": {"counts": OF_COUNTS},
     "clusters.md": {"counts": OF_COUNTS},
     "studies.md": {"total": (lambda systematics: systematics.nominal, 0.81 / 0.9)},
@@ -65,6 +66,7 @@ def test_page(page, shell, zfit):
         ("photon_identification", r"sieie in data is (\S+)", 1.01, 0.0012),
         ("variable_scan", r"Lb2JpsipK +vertex and pT +4 +(\S+)", 0.91, 0.02),
         ("lhcb_hlt1", r"TOS efficiency: (\S+)", 0.6173, 0.012),
+        ("z_scale_factors", r"mean scale factor: (\S+)", 0.96, 0.008),
         ("embedded_on_dask", r"after the correction: (\S+)", 1, 0.03),
     ],
 )

@@ -177,10 +177,14 @@ def test_linear_background_cancels_exactly(sidebands):
     assert measure({"m": mass}, **options).counts["pass"]["value"] == pytest.approx(0, abs=1e-8)
 
 
-def test_sideband_that_the_sample_does_not_reach_is_flagged():
+def test_sideband_that_the_sample_does_not_reach_is_refused_or_flagged():
     events = Toy(purity=0.3).generate(100_000, 1)
-    result = measure(events, cuts="B_M < 5335", background=toys.SIDEBANDS)
-    assert result.tos.total.status == "curved_background"
+    measurement = toy_measurement(cuts="B_M < 5335", background=toys.SIDEBANDS)
+    counts = measurement.fill(events)
+    with pytest.raises(ct.InputError, match="no candidate has B_M from 5335 to 5410"):
+        measurement.estimate(counts)
+    counts.ledger.extremes.clear()  # as in counts from histograms
+    assert measurement.estimate(counts).tos.total.status == "curved_background"
 
 
 def test_one_sideband_is_a_plain_density_with_its_variance():

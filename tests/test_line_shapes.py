@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from cases import CASES as TISTOS_CASES
 from helpers import pull
-from line_shapes import CASES, CMS_SHAPE, TWO_TAILS, model_of, pulls_of
+from line_shapes import CASES, CMS_SHAPE, TWO_TAILS, model_of, trials
 
 import coffea_tistos as ct
 
@@ -26,21 +26,21 @@ def test_real_z_to_ee_agrees_with_opposite_minus_same_sign(shared):
     fitted = measurement.estimate(measurement.read(path))
     by_charge = measurement.replace(background=ct.Count("m", window=(60, 120)), weights="-Q1 * Q2")
     distance = abs(fitted.passing.value - by_charge.estimate(by_charge.read(path)).passing.value)
-    assert np.median(distance) < 0.05
+    assert np.median(distance) < 0.04
     assert distance.max() < 0.12
     assert min(fit.p_value for fit in fitted.fits) > 0.01
 
 
 @pytest.mark.parametrize("method", [ct.FitAndCount, ct.SPlot])
 def test_another_failing_tail_is_covered(method):
-    pulls, ok = pulls_of(TAILS, 40, method)
+    _, pulls, ok = trials(TAILS, range(40), method)
     assert ok.mean() > 0.9
     assert abs(pulls.mean()) < 0.5
     assert 0.65 < pulls.std() < 1.3
 
 
 def test_signal_does_not_swallow_a_background_that_peaks():
-    pulls, ok = pulls_of("equal peaks on a CMSShape whose turn-on moves", 12)
+    _, pulls, ok = trials("equal peaks on a CMSShape whose turn-on moves", range(12))
     assert ok.all()
     assert abs(pulls).max() < 3.5
 

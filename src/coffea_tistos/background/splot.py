@@ -70,7 +70,9 @@ def _splot(whole: WholeSample) -> Extraction:
     # The whole sample's bias is shared out as each cell's candidates are.
     sizes = whole.bins.variances.sum(axis=2)
     share = np.repeat(sizes / sizes.sum(axis=0), len(layout.components), axis=1)
-    (whole_bias,) = misfit_bias(whole.stage, 0 * whole.covariance[n:, n:], 0 * minima.vectors[0, n:])
+    (whole_bias,) = misfit_bias(
+        whole.stage, 0 * whole.covariance[n:, n:], 0 * minima.vectors[0, n:]
+    )
     bias = share * whole_bias[:n]
     own = value.reshape(n_bins, n), variance.reshape(n_bins, n, 1) * np.eye(n)
     follows, shares_noise = follows.reshape(n_bins, n, -1), shares_noise.reshape(n_bins, n, -1)

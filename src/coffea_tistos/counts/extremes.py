@@ -32,7 +32,7 @@ def cut_away(extremes: Sequence[float], span: Span) -> Iterator[Span]:
         inwards = sign * np.array(extremes[::sign][:KEPT])
         gap, depth = inwards[0] - sign * end, inwards - inwards[0]
         is_sharp = depth.mean() <= MAX_CENTRE_AT_A_CUT * depth[-1]
-        rounding = max(2 * np.diff(depth).max(), 0.005 * (span[1] - span[0]))
+        rounding = max(2 * np.diff(depth).max(), (0.005 if depth[-1] else 0.02) * np.ptp(span))
         if is_sharp and gap > max(rounding, MIN_MISSING * depth[-1] / KEPT):
             edge = float(sign * inwards[0])
             yield min(end, edge), max(end, edge)

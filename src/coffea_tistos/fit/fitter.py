@@ -20,7 +20,8 @@ from .stage import Stage
 
 Reference = Mapping[str, tuple[float, float]]
 TIE_CANDIDATES = 10
-OFFSETS_AGREE = 5  # between bins, this many times as precisely as other parameters
+# Offsets are tied this many times as precisely as other parameters: to zero, and between bins.
+OFFSETS_VANISH, OFFSETS_AGREE = 2, 5
 RESTARTS, MAX_RESTARTED = 24, 16
 _AS_GOOD_AS_FIXED = 1e4
 
@@ -152,7 +153,8 @@ class Fitter:
         weights = same / np.where(variance > 0, variance, 1 / apart.ties.precision)
         common = weights @ vector[layout.n_yields :] / weights.sum(axis=1)
         is_tied = layout.is_offset | (same.sum(axis=1) > 1)
-        ties = np.where(is_tied, [common, self.precision(common, whole)], [layout.start, weak])
+        precision = self.precision(common, whole) * np.where(layout.is_offset, OFFSETS_VANISH, 1)
+        ties = np.where(is_tied, [common, precision], [layout.start, weak])
         likelihood = self._of_whole(layout, whole, *ties)
         nested = minimise(alike(likelihood), vector[None])
         return Stage(likelihood, minimise(likelihood, nested.vectors, self.method))

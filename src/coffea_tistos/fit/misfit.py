@@ -33,7 +33,9 @@ def misfit_bias(stage: Stage, compliance: Array, shift: Array) -> Array:
     shared = information.sum(axis=0) - pull.T @ compliance @ pull
     dispersion = stage.dispersion[good]
     sizes = np.trace(information, axis1=1, axis2=2).clip(0)
-    (common,) = _coefficients(score.sum(0)[None], shared[None], normalised(sizes[None]) @ dispersion)
+    (common,) = _coefficients(
+        score.sum(0)[None], shared[None], normalised(sizes[None]) @ dispersion
+    )
     together = (lever + stage.follows[good] @ compliance @ pull) @ common
     bias = np.zeros_like(stage.minima.vectors)
     own = _coefficients(score - information @ common, information, dispersion)

@@ -14,7 +14,8 @@ from .fitter import Fitter
 from .likelihood import Observed, Ties, solve
 from .stage import Stage
 
-ROUNDS = 6
+ROUNDS = 4
+NEGLIGIBLE = 0.15  # of an error
 _FACTORS = np.linspace(-2.5, 2.5, 21)  # logarithms of a tie's width over its default
 
 
@@ -69,14 +70,20 @@ class Tied:
         of_bins = self.ties.precision * (self.bins.shapes[self.good] - self.ties.centre).sum(axis=0)
         return of_bins + self.prior.precision * (self.prior.centre - self.ties.centre)
 
-    def better_centre(self, movable: Array) -> tuple[Array, float]:
-        """Where the bins and the prior pull the centres, and the chi-squared that this gains."""
+    def better_centre(self, movable: Array) -> Array:
+        """Where the bins and the prior pull the centres."""
         ties, pull = self.ties, self.pull
         stuck = np.where(pull < 0, ties.centre <= ties.low, ties.centre >= ties.high)
         shift = solve(self.stiffness, pull[:, None], movable & ~stuck)[:, 0]
         reach = 2 * np.maximum(np.minimum(ties.precision, self.prior.precision), 1e-300) ** -0.5
-        centre = ties.within(ties.centre + shift.clip(-reach, reach))
-        return centre, float((centre - ties.centre) @ pull)
+        return ties.within(ties.centre + shift.clip(-reach, reach))
+
+    def matters(self, moves: Array) -> bool:
+        """Whether these moves of the vectors change the yields, in the bins or in their sums."""
+        own = moves[self.good, : self.n_yields]
+        variances = np.einsum("fii->fi", self.bins.minima.inverse)[self.good, : self.n_yields]
+        in_bins = own**2 > NEGLIGIBLE**2 * variances
+        return bool(in_bins.any() or (own.sum(0) ** 2 > NEGLIGIBLE**2 * variances.sum(0)).any())
 
     @np.errstate(all="ignore")
     def learned_precision(self, default: Array) -> Array:
@@ -106,11 +113,12 @@ def fit_bins(fitter: Fitter, whole: Stage, bins: Observed) -> Tied:
     first, movable, prior = fitter.tied_to(whole, bins), fitter.is_free, whole.likelihood.ties
     tied, default = Tied(fitter.fit_parts(first), prior), first.ties.precision
     for _ in range(ROUNDS):
-        old, (centre, gain) = tied.ties, tied.better_centre(movable)
+        old, centre = tied.ties, tied.better_centre(movable)
         precision = np.where(movable, tied.learned_precision(default), default)
-        if gain < 0.1 and np.allclose(precision, old.precision, rtol=0.5, atol=0):
+        moves = tied.bins.follows @ (centre - old.centre)
+        change = np.log(precision[movable] / old.precision[movable])
+        if not tied.matters(moves) and (abs(change) < np.log(2)).all():
             break
-        start = tied.bins.minima.vectors + tied.bins.follows @ (centre - old.centre)
         ties = old._replace(centre=centre, precision=precision)
-        tied = Tied(fitter.refit(tied.bins, ties, start), prior)
+        tied = Tied(fitter.refit(tied.bins, ties, tied.bins.minima.vectors + moves), prior)
     return tied
