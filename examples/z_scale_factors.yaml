@@ -32,7 +32,7 @@ measurements:
             shapes:
               - {function: BreitWigner, parameters: {mZ: 91.19, widthZ: 2.495}}
               - function: CBShape
-                parameters: {shift: [0, -5, 5], sigma: [2, 0.7, 6], tail: [1.5, 0.3, 5], n: 3}
+                parameters: {shift: [0, -5, 5], sigma: [2, 0.7, 6], tail: [1.5, 0.3, 5], n: [2, 0.3, 20]}
         cells:
           fail:
             components:
@@ -42,7 +42,7 @@ measurements:
                 shapes:
                   - *smeared
                   - {function: Gaussian, parameters: {at: [76, 55, 88], width: [8, 3, 20]}}
-        fix: [tail, core, at, width]
+        fix: [tail, n, core, at, width]
       background shape:
         components: {background: {function: Exponential, parameters: {slope: [-0.02, -1, 1]}}}
       pile-up: {more_weights: 1 + 0.01 * (nPV - 30), applies_to: simulation}

@@ -163,7 +163,7 @@ def test_each_file_is_read_once_and_a_new_model_reads_none(folder, tmp_path, mon
     }
     counts = ct.Study.parse(content).plan(tmp_path, Execution()).run()
     assert len(read) == 2
-    assert counts["hlt1", "nominal", "mc"].axes[0].label == "new"
+    assert counts["hlt1", "nominal", "mc", ""].axes[0].label == "new"
 
 
 class Elements(HTMLParser):

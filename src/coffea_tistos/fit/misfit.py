@@ -32,10 +32,9 @@ def misfit_bias(stage: Stage, compliance: Array, shift: Array) -> Array:
     score -= (stage.likelihood.ties.precision * shift) @ lever[:, n:]
     shared = information.sum(axis=0) - pull.T @ compliance @ pull
     dispersion = stage.dispersion[good]
-    sizes = np.trace(information, axis1=1, axis2=2).clip(0)
-    (common,) = _coefficients(
-        score.sum(0)[None], shared[None], normalised(sizes[None]) @ dispersion
-    )
+    sizes = np.trace(information, axis1=1, axis2=2).clip(1e-9)
+    mean = np.array([sizes @ dispersion / sizes.sum() if good.any() else 1])
+    (common,) = _coefficients(score.sum(axis=0)[None], shared[None], mean)
     together = (lever + stage.follows[good] @ compliance @ pull) @ common
     bias = np.zeros_like(stage.minima.vectors)
     own = _coefficients(score - information @ common, information, dispersion)

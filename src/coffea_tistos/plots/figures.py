@@ -102,7 +102,7 @@ class FitFigure:
             bottom.set_ylim(-5, 5)
             bottom.set_title("", y=1)  # a fixed place saves searching for one
             top.yaxis.set_label_coords(-0.19, 1)
-            bottom.set_xlabel(literal(curves.axis_label), size=10)
+            bottom.set_xlabel(literal(curves.axis_label), size=10, loc="right")
             bottom.xaxis.set_label_coords(1, -0.42)
             for ax in (top, bottom):
                 ax.minorticks_off()
