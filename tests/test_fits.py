@@ -214,7 +214,7 @@ def test_sweights_of_candidates_sum_to_the_yields(events):
 
 def test_splot_covariance_between_bins_matches_toys():
     """In a narrow range the width matters, and so it moves all bins together."""
-    model = toys.MODEL.replace(range=(5255, 5305), bins=25)
+    model = toys.MODEL.replace(range=(5250, 5310), bins=30)
     options = {"trigger": ct.PassFail(TOS), "axes": FEW_BINS, "background": ct.SPlot(model)}
     toy = Toy(purity=0.15, failing_width=1.2)
     results = [measure(toy.generate(100_000, seed), **options).passing for seed in range(150)]
