@@ -181,9 +181,9 @@ def test_sideband_that_the_sample_does_not_reach_is_refused_or_flagged():
     events = Toy(purity=0.3).generate(100_000, 1)
     measurement = toy_measurement(cuts="B_M < 5335", background=toys.SIDEBANDS)
     counts = measurement.fill(events)
-    with pytest.raises(ct.InputError, match="no candidate has B_M from 5335 to 5410"):
+    with pytest.raises(ct.InputError, match="no candidate has B_M from 5345 to 5410"):
         measurement.estimate(counts)
-    counts.ledger.extremes.clear()  # as in counts from histograms
+    counts.ledger.spectrum.clear()  # as in counts from histograms
     assert measurement.estimate(counts).tos.total.status == "curved_background"
 
 

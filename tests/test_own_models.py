@@ -9,7 +9,7 @@ from line_shapes import EXPONENTIAL, MASS, Case, model_of, peak
 
 import coffea_tistos as ct
 from coffea_tistos import toys
-from coffea_tistos.counts.extremes import cut_away, ends_of, extremes_of
+from coffea_tistos.counts.spectrum import gaps_in, spectrum_of
 
 CORE = gaussian([91, 85, 95], [2, 0.5, 6])
 PROBES = ct.Measurement(trigger=ct.PassFail("passes"), axes=hist.axis.Regular(2, 0, 2, name="bin"))
@@ -106,8 +106,10 @@ def test_study_refits_single_bins(files):
 
 @pytest.mark.parametrize("method", [toys.SIDEBANDS, ct.FitAndCount(toys.MODEL)])
 def test_window_past_a_cut_on_the_mass_is_refused(events, method):
-    with pytest.raises(ct.InputError, match=r"past a cut .* B_M from 51[05]0 to 5170"):
+    with pytest.raises(ct.InputError, match=r"past a cut .* B_M from 51[05]0 to 51(69|70)"):
         measure(select(events, events["B_M"] > 5170), background=method)
+    with pytest.raises(ct.InputError, match=r"past a cut .* B_M from 5170.* to 519[45]"):
+        measure(events, cuts="not 5170 < B_M < 5195", background=method)
 
 
 def test_tails_are_neither_a_cut_nor_a_curved_background():
@@ -122,10 +124,13 @@ def test_tails_are_neither_a_cut_nor_a_curved_background():
 
 
 @given(st.integers(0, 999), st.integers(300, 100_000))
-def test_extremes_add_and_tell_cuts_from_tails(seed, size):
-    rng = np.random.default_rng(seed)
-    masses, kept = rng.normal(size=2 * size), rng.random(2 * size) < 0.7
-    first, second = (extremes_of(masses[part], kept[part]) for part in np.s_[:size, size:])
-    assert ends_of(first + second) == (extremes := ends_of(masses[kept]))
-    assert not list(cut_away(extremes, (-20, 20)))
-    assert not list(cut_away(ends_of(rng.integers(0, 100, size)), (0, 100)))
+def test_gaps_are_told_from_tails_and_from_rounding(seed, size):
+    rng, axis = np.random.default_rng(seed), hist.axis.Variable([0, 100])
+
+    def gaps(masses):
+        return list(gaps_in(spectrum_of(masses, masses > -1, axis), axis, [(0, 100)]))
+
+    assert not gaps(rng.normal(50, rng.uniform(0.1, 15), size))
+    assert not gaps(50 + rng.standard_t(3, size))
+    assert not gaps(rng.integers(0, 100, size))
+    np.testing.assert_allclose(gaps(rng.uniform(20, 100, 5000 + size)), [(0, 20)], atol=0.3)

@@ -89,7 +89,9 @@ def test_weights_cuts_and_gaps_of_the_simulation_do_no_harm(probes, truth):
         found = Z.estimate(data, simulation=Z.replace(**changes).fill(events)).passing
         assert abs(pull(plain, found.value)).max() < tolerance
     gap = Z.replace(cuts="pt > 35 || abs(eta) < 1.5").fill(events)
-    borrowed = Z.estimate(data, simulation=gap).passing
+    result = Z.estimate(data, simulation=gap)
+    assert "under 10 candidates in a cell of 1 bin," in str(result.notes)
+    borrowed = result.passing
     assert borrowed.error[0, 1] > 1.5 * plain.error[0, 1]
     assert abs(pull(borrowed, truth.value)).max() < 3
 
@@ -144,6 +146,10 @@ def test_parameters_come_from_each_bin_and_cell_of_the_simulation():
         assert found["mean.shift"] == pytest.approx((-1 - i, 0), abs=0.1)
         assert found["mean"][1] == found["mean.shift"][1] == 0
         assert found["sigma"][0] == pytest.approx(1.5 + i, rel=0.015)
+    narrow = {"function": "Gaussian", "parameters": {"mean": [90, 80, 99], "sigma": [1, 0.5, 1.2]}}
+    at_limit = fit(narrow, EXPONENTIAL, constrain="sigma")
+    result = own.estimate(own.fill(drifting(5)), at_limit, simulation=halves)
+    assert result.parameters["sigma"] == (1.2, 0)
 
 
 def test_command_line_python_and_study_agree(shell, probes, truth):
@@ -196,7 +202,9 @@ def test_samples_that_do_not_suit_are_refused(probes):
         Z.estimate(data, WINDOW, simulation=Z.fill(events))
     with pytest.raises(ct.InputError, match="needs the bins of the data"):
         Z.estimate(data, simulation=Z.replace(axes=AXES[0]).fill(events))
-    with pytest.raises(ct.InputError, match="sample simulation: it has no candidates in the fit"):
+    with pytest.raises(ct.InputError, match="sample simulation: a template needs 100"):
         Z.estimate(data, simulation=Z.replace(cuts="mass < 59").fill(events))
+    with pytest.raises(ct.InputError, match=r"cut on the sample simulation: .* from 60 to 79.9"):
+        Z.estimate(data, simulation=Z.replace(cuts="mass > 80").fill(probes))
     with pytest.raises(ct.InputError, match="expected counts"):
         Z.estimate(data, simulation="mc.root")

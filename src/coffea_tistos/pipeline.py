@@ -12,7 +12,7 @@ from .background import Count, MethodLike, to_method
 from .background.method import check_samples
 from .background.parts import Index, extract, in_common
 from .background.yields import Extraction, Yields
-from .counts import MAGNITUDES, Counts, CutFlow, Input, Loss, Step, join_inputs
+from .counts import MAGNITUDES, Counts, CutFlow, Input, Ledger, Loss, Step, join_inputs
 from .efficiency.estimate import Efficiency
 from .efficiency.grouping import Grouping, categories_of
 from .efficiency.record import Record
@@ -127,7 +127,11 @@ def _filled(datasets: Mapping[str, Counts]) -> dict[str, Counts]:
 def _sum_of(datasets: list[Counts]) -> Counts:
     """Whatever their cuts and weights."""
     _check_summable(datasets)
-    return reduce(add, (Counts(datasets[0].recipe, own.cells, own.layers) for own in datasets))
+    recipe = datasets[0].recipe
+    bare = (
+        replace(own, recipe=recipe, ledger=Ledger(spectrum=own.ledger.spectrum)) for own in datasets
+    )
+    return reduce(add, bare)
 
 
 def _weights(datasets: Mapping[str, Counts], given: Mapping[str, float] | None) -> dict[str, float]:

@@ -73,4 +73,4 @@ class FitAndCount(Fit):
         status = in_all_bins(np.array([*map(status_of, fits)]), np.ones_like(tied.good))
         rest = bias, status, in_all_bins(bins.evaluation.from_samples[:, :n, :n])
         yields = Yields.fitted(value, covariance, follows, noise, centre_covariance, *rest)
-        return Extraction(whole.to_yields(yields), [whole.result, *fits])
+        return Extraction(whole.to_yields(yields), [whole.result, *fits], whole.notes())

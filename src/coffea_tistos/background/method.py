@@ -142,9 +142,9 @@ def check_samples(methods: Sequence[Background], given: Collection[str]) -> None
         raise InputError(f"nothing uses the sample {name}; that takes {how}")
 
 
-def past_a_cut(what: str, variable: str, empty: Span) -> InputError:
+def past_a_cut(what: str, variable: str, empty: Span, sample: str = "the sample") -> InputError:
     gap = f"no candidate has {variable} from {empty[0]:.5g} to {empty[1]:.5g}"
-    return InputError(f"{what} reaches past a cut on the sample: {gap}")
+    return InputError(f"{what} reaches past a cut on {sample}: {gap}")
 
 
 def mass_axis(needs: Sequence[Needs]) -> Axis | None:

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from ..counts import Counts, cut_away, edge_positions
+from ..counts import Counts, edge_positions
 from ..errors import InputError
 from ..settings import SIMULATION
 from ..settings.base import REQUIRED, Span, SpanLike, Takes, Window, listed, replacing
@@ -63,7 +63,7 @@ class Sidebands(Background):
         return self.replace(pure=True) if is_simulated else super().counted(is_simulated=False)
 
     def _extract(self, counts: Counts, samples: Samples) -> Extraction:
-        for empty in cut_away(counts.ledger.extremes, self.needs.span):
+        for empty in counts.gaps(*self.needs.windows):
             raise past_a_cut("a window", self.variable, empty)
         return _subtract(counts, self, samples.get(SIMULATION))
 

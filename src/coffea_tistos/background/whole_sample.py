@@ -5,15 +5,16 @@ from itertools import product
 
 import numpy as np
 
-from ..counts import Cell, Counts, cut_away, edge_positions
+from ..counts import Cell, Counts, edge_positions
 from ..errors import InputError, prefixed
 from ..fit import load_zfit
+from ..fit.binned import Grid
 from ..fit.diagnostics import diagnose
 from ..fit.fitter import Fitter
 from ..fit.likelihood import Observed
 from ..fit.minimise import FitOptions
 from ..fit.results import FitResult
-from ..fit.templates import templates_of
+from ..fit.templates import BORROWED, templates_of
 from ..fit.ties import Tied, fit_bins
 from ..settings import SIMULATION
 from ..stats import Array, Status, normalised, raise_to
@@ -45,13 +46,21 @@ class WholeSample:
         cells = [counts.cells[i] for i in self.fitted]
         self.axis_label = model.label or counts.mass.label
 
-        templates = templates_of({n: samples[n] for n in model.samples & {*samples}}, cells, edges)
+        templates = templates_of({n: samples[n] for n in sorted(model.samples)}, cells, edges)
+        for name, gap in ((n, gap) for n in model.samples for gap in samples[n].gaps(model.range)):
+            raise past_a_cut("the fit range", model.variable, gap, f"the sample {name}")
         of_whole, of_bins = ({n: t[i] for n, t in templates.items()} for i in np.s_[:1, 1:])
         load_zfit()
         from ..fit.density import bin_model
 
         binned, simulated = bin_model(model, edges), _simulated(method, samples)
         reference = simulated.get(None, method.reference or {})
+        # What is at a limit in the simulation has no error to be constrained by.
+        if stuck := [
+            name for name in method.constrain if simulated.get(None, {}).get(name, (0, 1))[1] == 0
+        ]:
+            rest = [name for name in method.constrain if name not in stuck]
+            method = method.replace(fix=[*method.fix, *stuck], constrain=rest)
         self.fitter = Fitter(method, binned.only_signal() if is_pure else binned, cells, reference)
         self.layout = self.fitter.layout
         self.indices = list(np.ndindex(*map(len, counts.axes)))
@@ -66,7 +75,7 @@ class WholeSample:
         self.covariance = self.stage.evaluation.covariance[0] + inverse * priors @ inverse
         where = self.units, self.axis_label, [("whole sample", None)]
         (self.result,) = diagnose(self.stage, self.covariance[None], *where)
-        for low, high in cut_away(counts.ledger.extremes, model.range):
+        for low, high in counts.gaps(model.range):
             beyond = (edges[:-1] >= low) & (edges[1:] <= high)
             if abs(self.stage.evaluation.curves[..., beyond].sum()) > MAX_UNSEEN:
                 raise past_a_cut("the fit range", model.variable, (low, high))
@@ -80,6 +89,17 @@ class WholeSample:
         titles = [", ".join(parts) or "all" for parts in product(*labels)]
         where = self.units, self.axis_label, [(titles[row], self.indices[row]) for row in filled]
         return filled, tied, diagnose(tied.bins, own + follows @ centre @ follows.mT, *where)
+
+    def notes(self) -> list[str]:
+        """On the templates that are mostly borrowed."""
+        inside, has_data = Grid(self.layout.model.edges).inside, self.bins.variances.any(axis=2)
+        notes = []
+        for name in sorted(self.fitter.method.model.samples):
+            is_sparse = self.bins.templates[name][..., inside].sum(axis=2) < 2 * BORROWED
+            if n := int((is_sparse & has_data).any(axis=1).sum()):
+                where = f"under {BORROWED} candidates in a cell of {n} bin{'s' * (n > 1)}"
+                notes.append(f"The sample {name} has {where}, so their neighbours give the shape.")
+        return notes
 
     def is_coarse(self) -> bool:
         """Whether the mass bins are too wide to show the peak's shape."""

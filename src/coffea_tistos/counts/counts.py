@@ -15,12 +15,14 @@ import numpy as np
 
 from ..errors import InputError, unknown
 from ..files import PathLike, atomic, check_format
+from ..settings import Span
 from ..settings.axes import Axis, describe_axis, is_category, position_of, to_axis
 from ..stats import Array
 from .binning import edge_positions
 from .cells import ENTRIES, TALLIES, UNWEIGHTED, VALUES, VARIANCES, Cell, Layer, contributions
 from .ledger import Candidate, Ledger, Loss, Step
 from .recipe import Recipe
+from .spectrum import gaps_in
 
 FORMAT = 1
 
@@ -79,6 +81,10 @@ class Counts:
     def holds(self, *roles: str) -> Array:
         """Which cells have all these flags."""
         return np.array([set(roles) <= cell.roles for cell in self.cells], bool)
+
+    def gaps(self, *windows: Span) -> list[Span]:
+        """The parts of these windows of the mass that were cut out of the sample."""
+        return list(gaps_in(self.ledger.spectrum, self.mass, windows))
 
     def __repr__(self) -> str:
         shape = " x ".join(f"{len(axis)} {axis.name}" for axis in self.recipe.all_axes)

@@ -12,9 +12,9 @@ from .branches import Column
 from .cells import ENTRIES, VALUES, Cell, cells_by_code, contributions
 from .columns import Columns
 from .counts import Counts
-from .extremes import extremes_of
 from .ledger import Candidate, Ledger, Loss, Step
 from .recipe import Recipe, Selected
+from .spectrum import spectrum_of
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Placed:
     selected: Selected
     slot: Array
     event_weight: Array | None
-    extremes: list[float]
+    spectrum: list[int]
     _offsets: dict[int, Array] = field(default_factory=dict, init=False)
 
     def offsets(self, n_cells: int) -> Array:
@@ -49,8 +49,9 @@ def place(recipe: Recipe, columns: Columns, weight: Column = None, mask: Column 
     # Arithmetic, because a choice between random rows keeps the processor guessing.
     past_the_end = prod(map(len, recipe.all_axes))
     slot = (slot - past_the_end) * selected.kept + past_the_end
-    extremes = extremes_of(columns.values(recipe.mass.name), selected.kept) if recipe.mass else []
-    return Placed(selected, slot, event_weight, extremes)
+    mass = recipe.mass
+    spectrum = spectrum_of(columns.values(mass.name), selected.kept, mass) if mass else []
+    return Placed(selected, slot, event_weight, spectrum)
 
 
 def fill(recipe: Recipe, columns: Columns, flags: Flags, placed: Placed) -> Counts:
@@ -58,7 +59,7 @@ def fill(recipe: Recipe, columns: Columns, flags: Flags, placed: Placed) -> Coun
     code, cells = cell_codes(columns, flags)
     flow, kept = placed.selected.flow, placed.selected.kept
     ledger = Ledger(flow, flags.lines, {role: label_of(c) for role, c in flags.conditions.items()})
-    ledger.extremes = placed.extremes
+    ledger.spectrum = placed.spectrum
     for possible, holds in flags.filters.items():
         ledger.exceptions[possible] = flow.left - int(np.count_nonzero(columns.truth(holds) & kept))
     if recipe.event_id:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import partial
+from itertools import zip_longest
 from operator import add
 from typing import Any, NamedTuple, TypeVar
 
 from ..errors import InputError
 from ..settings import Filter, Range
 from .cells import Cell
-from .extremes import ends_of
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -91,7 +91,7 @@ class Ledger:
     exceptions: dict[Filter, int] = field(default_factory=dict)  # how many candidates fail each
     inputs: dict[str, Input] = field(default_factory=dict)  # by their identities
     skipped: dict[str, str] = field(default_factory=dict)  # why each file was left out
-    extremes: list[float] = field(default_factory=list)  # of the mass
+    spectrum: list[int] = field(default_factory=list, compare=False)  # of some of the masses
     # With an event id: the multiplicity, and the best candidate of events at the ends of chunks.
     events: int = 0
     candidates: int = 0
@@ -119,7 +119,7 @@ class Ledger:
             exceptions=exceptions,
             inputs=join_inputs(self.inputs, other.inputs),
             skipped=self.skipped | other.skipped,
-            extremes=ends_of(self.extremes + other.extremes),
+            spectrum=list(map(sum, zip_longest(self.spectrum, other.spectrum, fillvalue=0))),
             events=self.events + other.events - len(losers),
             candidates=self.candidates + other.candidates,
             open_events=open_events,

@@ -15,6 +15,7 @@ from ..settings import SIMULATION
 from ..stats import Array, effective_size, normalised, rebinned
 from .binned import FIRED, Grid, Templates
 
+MIN_CANDIDATES = 100  # with fewer, the error of the shape cannot be told from the sample
 BORROWED = 10  # candidates of the neighbours' shape in each template
 DECAYS = 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9
 STIFFNESSES = 10.0 ** np.arange(-1, 8)
@@ -37,8 +38,9 @@ def _of_sample(sample: Counts, cells: Sequence[Cell], edges: Array) -> Array:
     grid = Grid(edges)
     on_grid = rebinned(np.stack([sample.values, sample.variances]), sample.mass.edges, grid.edges)
     total = on_grid.sum(axis=tuple(range(1, on_grid.ndim - 1)))
-    if not effective_size(*total[:, grid.inside].sum(axis=1)):
-        raise InputError(f"it has no candidates in the fit range {edges[[0, -1]].tolist()}")
+    if (size := effective_size(*total[:, grid.inside].sum(axis=1))) < MIN_CANDIDATES:
+        worth = f"its weights in the fit range {edges[[0, -1]].tolist()} are worth {size:.0f}"
+        raise InputError(f"a template needs {MIN_CANDIDATES} candidates, but {worth}")
     # The sample may have been cut outside the fit range, and then part way through a step.
     filled = np.flatnonzero(total[1] > 1e-9 * total[1].sum())
     start, stop = min(filled[0] + 1, grid.inside.start), max(filled[-1], grid.inside.stop)

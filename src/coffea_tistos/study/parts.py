@@ -124,11 +124,11 @@ class StudyMeasurement(Measurement):
         methods = self._methods(self._change(name, simulated=dataset.simulation))
         if dataset.background and dataset.background.needs.variable:
             return {None: dataset.background}
-        if not self.is_counted(dataset):
-            return methods
+        is_counted = self.is_counted(dataset)
 
         def counted(method: Background) -> Background:
-            return method.counted(is_simulated=dataset.simulation)
+            is_pure = is_counted or (dataset.simulation and method.needs.takes_tails)
+            return method.counted(is_simulated=dataset.simulation) if is_pure else method
 
         plain = {index: method.for_each(counted) for index, method in methods.items()}
         return {index: own for index, own in plain.items() if index is None or own != plain[None]}

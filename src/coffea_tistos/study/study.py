@@ -147,7 +147,8 @@ class Study(Settings):
         needs = [method.needs for method in methods.values()]
         wanted = {needed for each in needs for needed in each.samples}
         simulation = own.simulation.datasets if own.simulation else own.datasets * own.simulated
-        is_pure = all(measurement.is_counted(self.datasets[dataset]) for dataset in simulation)
+        own_methods = (self.datasets[dataset].background for dataset in simulation)
+        is_pure = not any(method and method.subtracts for method in own_methods)
         refers = measurement.reference_from_simulation and any(n.takes_reference for n in needs)
         if own.simulation and (refers or (is_pure and any(each.takes_tails for each in needs))):
             wanted.add(SIMULATION)
