@@ -83,7 +83,7 @@ def test_root_output_has_the_names_of_triggercalib(shell, shared, command):
         ("L0Global", (243, 177, 185, 119), "ok"),
         ("L0Muon", (160, 50, 132, 22), "ok"),
         ("L0HadronDecision", (191, 114, 114, 37), "ok"),
-        ("Hlt1Phys", (243, 58, 239, 54), "upstream_filter"),
+        ("Hlt1Phys", (243, 58, 239, 54), "ok"),
         ("Hlt2CharmHadD02HH_D02KPi", (243, 5, 238, 0), "not_measurable"),
     ],
 )

@@ -124,7 +124,8 @@ def test_sample_filtered_on_the_probed_line_gives_no_tos(pure, flag):
         assert set(result.tos.status.ravel()) == {"filtered_sample"}
         assert np.isnan(result.tos.total.value)
         assert np.abs(pull(result.tis, Toy().truth()["tis"]["bins"])).max() < 4
-    assert np.isfinite(measure(select(pure, pure[flag]), unfiltered=True).tos.total.value)
+    claimed = measure(select(pure, pure[flag]), unfiltered=True).tos.total
+    assert claimed.status == ("ok" if flag == TOS else "tags_disagree")
 
 
 def test_filter_on_a_line_that_is_both_tis_and_tos_does_no_harm(pure):
@@ -133,10 +134,12 @@ def test_filter_on_a_line_that_is_both_tis_and_tos_does_no_harm(pure):
     assert abs(pull(result.tos.total, Toy().truth()["tos"]["total"])) < 3
 
 
-def test_upstream_filter_is_pointed_out_and_given_closes():
+def test_upstream_filter_is_corrected_for_and_given_closes():
     events = CASES["two correlated levels"].toy.generate(400_000, [0])
     events = select(events, events["L0MuonDecision"] & events["isSignal"])
-    assert measure(events).tos.total.status == "upstream_filter"
+    corrected = measure(events).tos.total
+    assert corrected.status == "ok"
+    assert abs(pull(corrected, events[TOS].mean())) < 3
     conditioned = measure(events, given="B_L0MuonDecision_TOS").tos.total
     assert conditioned.status == "ok"
     assert abs(pull(conditioned, events[TOS][events["B_L0MuonDecision_TOS"]].mean())) < 3

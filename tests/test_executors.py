@@ -103,10 +103,7 @@ def test_lazy_fill_with_functions_weights_and_only_the_needed_branches(files, ev
         {files[0]: toys.TREE}, schemaclass=BaseSchema, access_log=read
     )
     MEASUREMENT.fill(virtual.events())
-    assert set(events) - {entry.branch for entry in read} == {
-        "isSignal",
-        f"B_{toys.OTHER_LINE}Decision_TOS",
-    }
+    assert set(events) - {entry.branch for entry in read} == {"isSignal"}
 
 
 def test_lazy_jagged_candidates(events):

@@ -180,7 +180,7 @@ def test_a_new_background_method_is_one_class(events):
 
         def _extract(self, counts, samples):
             upper = (part[..., 1] for part in flatten(counts))
-            return Extraction({"signal": Yields.independent(counts, *upper)})
+            return Extraction({"signal": Yields.independent(counts, *upper)}, np.array([0, 1]))
 
     found, expected = measure(events, background=UpperHalf()), measure(events, cuts="B_M >= 5300")
     np.testing.assert_array_equal(found.tos.value, expected.tos.value)

@@ -11,26 +11,57 @@ from pydantic import PlainValidator, model_validator
 
 from .background import AnyMethod, Count, Method, MethodLike
 from .background.method import mass_axis
-from .counts import Branches, Column, Counts, Recipe, cell_codes, place
-from .efficiency.tistos import Inference
+from .counts import Adjustment, Branches, Column, Counts, Recipe, cell_codes, place
+from .counts.learning import learn
+from .efficiency.ratio import Inference
 from .errors import InputError
 from .files import PathLike
+from .inputs.chunks import as_source
 from .inputs.filesets import Fileset, as_datasets
 from .pipeline import Datasets, Refits, estimate
 from .processor.execution import CoffeaExecutor, DaskClient, Execution, ReadOptions, start_workers
 from .processor.filler import NOMINAL, Filler
-from .processor.job import plan_jobs
+from .processor.job import adjustment_of, plan_jobs
 from .result import Result
-from .settings import Axes, Candidates, Files, Pairs, Trigger, check_size, to_trigger
+from .settings import (
+    Axes,
+    Candidates,
+    Dataset,
+    Files,
+    Pairs,
+    TisTos,
+    Trigger,
+    check_size,
+    to_trigger,
+)
 from .settings.axes import same_bins
-from .settings.base import REQUIRED, AsDict, Items, Several, Takes, default, replacing
+from .settings.base import (
+    REQUIRED,
+    AsDict,
+    Items,
+    Many,
+    Several,
+    Takes,
+    anchored,
+    default,
+    replacing,
+)
 from .settings.quantity import Definitions, Events, Quantities, Quantity, QuantityLike
 from .stats import Array
 
+MAX_ADJUSTED = 30
 _Trigger = Annotated[Trigger, PlainValidator(to_trigger, json_schema_input_type=Trigger)]
 AnyTrigger = Takes[Trigger | AsDict, _Trigger]
 Methods = Takes[Several[MethodLike], Items[AnyMethod]]
 OptionalQuantity = Takes[QuantityLike | None, Quantity | None]
+
+
+def _to_adjustment(given: Adjustment | PathLike | None) -> Adjustment | None:
+    return given if isinstance(given, Adjustment | None) else Adjustment.load(anchored(given))
+
+
+_Learned = Annotated[Adjustment | None, PlainValidator(_to_adjustment, str | None)]
+Learned = Takes[Adjustment | PathLike | None, _Learned]
 
 
 class Measurement(Inference):
@@ -44,7 +75,8 @@ class Measurement(Inference):
     serve its `alternatives`. `given` are cuts on earlier trigger levels. `candidates` is `Pairs`,
     or a jagged collection. With an `event_id`, `one_per_event` keeps one candidate of each.
     `unfiltered` says that no trigger filtered the sample. Bins with fewer than `min_entries` are
-    left undefined.
+    left undefined. TIS and TOS need be independent only given the axes and the variables in
+    `adjust_for`. `read` learns the `adjustment` for that; to `fill`, first `learn` it.
     """
 
     trigger: AnyTrigger = REQUIRED
@@ -59,6 +91,8 @@ class Measurement(Inference):
     one_per_event: bool = False
     candidates: Candidates = default(None)
     define: Definitions = default({})
+    adjust_for: Many[str] = default(())
+    adjustment: Learned = default(None)
     replace = replacing(lambda: Measurement)
 
     @model_validator(mode="after")
@@ -78,10 +112,17 @@ class Measurement(Inference):
         if any(cut not in recipe.cuts for own in self.alternatives for cut in own.needs.cuts):
             raise InputError("the model of an alternative has cuts; move them to the measurement")
         check_size(map(len, recipe.axes), len(recipe.mass) if recipe.mass else 1)
-        for mass, name in ((recipe.mass.name, name) for name in names if recipe.mass):
+        if self.adjust_for and not isinstance(self.trigger, TisTos):
+            raise InputError("`adjust_for` is for TISTOS; tag and probe has no N_sel to adjust")
+        if len(self.adjust_for) > MAX_ADJUSTED or (self.adjustment and not self.adjust_for):
+            raise InputError(f"an adjustment needs 1 to {MAX_ADJUSTED} variables in `adjust_for`")
+        for mass, name in (
+            (recipe.mass.name, n) for n in (*names, *self.adjust_for) if recipe.mass
+        ):
             branches = recipe.needs(None, mass) - {mass} or {mass}
             if name == mass or branches <= recipe.needs(None, name):
-                raise InputError(f"cannot bin in {name}: {mass} is the discriminating variable")
+                verb = "bin in" if name in names else "adjust for"
+                raise InputError(f"cannot {verb} {name}: {mass} is the discriminating variable")
         return self
 
     @cached_property
@@ -89,6 +130,7 @@ class Measurement(Inference):
         """All that decides what is filled."""
         pairing = self.candidates.cuts() if isinstance(self.candidates, Pairs) else ()
         same = "trigger given weights sweight event_id one_per_event candidates define"
+        same += " adjust_for adjustment"
         mass = mass_axis([method.needs for method in (self.background, *self.alternatives)])
         cuts = *pairing, *self.cuts, *self.background.needs.cuts, *self.given
         axes, rest = self.background.needs.categories, {n: getattr(self, n) for n in same.split()}
@@ -102,6 +144,27 @@ class Measurement(Inference):
         """
         weights = {NOMINAL: weight.weight() if hasattr(weight, "weight") else weight}
         return Filler({"": self.recipe}).fill(events, weights, selection)["", NOMINAL]
+
+    def learn(
+        self,
+        source: Files | Events,
+        *,
+        tree: str | None = None,
+        friends: Files = (),
+        friend_tree: str | None = None,
+    ) -> Measurement:
+        """A copy with the `adjustment` that one dataset, or events in memory, give.
+
+        >>> EfficiencyProcessor(measurement.learn("2024/*.root"))
+        """
+        if isinstance(found := as_source(source, tree), Dataset):
+            found = found.replace(
+                friends=friends or found.friends, friend_tree=friend_tree or found.friend_tree
+            )
+            return self.replace(adjustment=adjustment_of(self.recipe, found, Execution()))
+        return self.replace(
+            adjustment=learn(self.recipe, Filler({"": self.recipe}).draw(found)[""])
+        )
 
     def fill_variations(
         self, events: Events, weights: Column, *, selection: Column = None

@@ -7,22 +7,17 @@ from operator import add
 
 import numpy as np
 
-from . import tables
 from .background import Count, MethodLike, to_method
 from .background.method import check_samples
-from .background.parts import Index, extract, in_common
-from .background.yields import Extraction, Yields
+from .background.parts import Index, extract
 from .counts import MAGNITUDES, Counts, CutFlow, Input, Ledger, Loss, Step, join_inputs
-from .efficiency.estimate import Efficiency
-from .efficiency.grouping import Grouping, categories_of
+from .efficiency.ratio import Inference
 from .efficiency.record import Record
-from .efficiency.sample import Limits, check_sample
-from .efficiency.tistos import RIVAL_BIAS, Inference
 from .errors import InputError, prefixed, unknown
-from .fit.results import FitResult, Fits
 from .result import Result
 from .settings import SIMULATION, AsDict
-from .stats import CONFIDENCE, Interval, Status
+from .stats import CONFIDENCE, Interval
+from .summing import Weighted, sum_up
 
 MAX_WEIGHT = 1e50  # so that its fourth power is still a number
 Refits = Mapping[Index, MethodLike]
@@ -69,37 +64,19 @@ def estimate(
             each = list(_filled(_by_name(own)).values())
             samples[name] = _sum_of(each)
         behind[name] = [Record.of([part], settings, Count().describe(), []) for part in each]
-    parts, found = dict[_Key, Counts](), dict[_Key, Extraction]()
-    for name, own in filled.items():
-        for category, (part, extraction) in extract(own, samples, method, others).items():
-            parts[name, category], found[name, category] = part, extraction
+    parts = {
+        (name, category): signal
+        for name, own in filled.items()
+        for category, signal in extract(own, samples, method, others).items()
+    }
 
     def result_of(keys: list[_Key]) -> Result:
-        names, limits = list(dict(keys)), Limits()
-        for name in names:
-            check_sample(filled[name], limits, unfiltered=settings.unfiltered)
-        for key in keys:
-            limits.notes += found[key].notes + _fit_notes(found[key].fits)
-        sizes = {name: weights[name] * filled[name].layer(MAGNITUDES).sum() for name in names}
-
-        def prepared(yields: Yields, key: _Key) -> Yields:
-            combined = yields.combine(categories_of(parts[key])).scaled(weights[key[0]])
-            return combined.sharing_samples(sizes[key[0]] / sum(sizes.values()))
-
-        def stacked(each: dict[str, list[Yields]]) -> dict[str, Yields]:
-            return {name: Yields.stack([*map(prepared, own, keys)]) for name, own in each.items()}
-
-        first, yields = parts[keys[0]], stacked(in_common([found[key].yields for key in keys]))
-        groupings = {c: Grouping(y, first.recipe, limits, settings) for c, y in yields.items()}
-        components = {name: grouping.efficiencies() for name, grouping in groupings.items()}
-        signal = next(iter(groupings))
-        notes = [*dict.fromkeys(limits.notes), *_total_notes(components[signal], groupings[signal])]
-        record = Record.of([filled[name] for name in names], settings, method.describe(), refits)
-        sums = groupings[signal].counts(stacked(in_common([found[key].windows for key in keys])))
-        result = Result(first.axes, components, sums, notes, replace(record, samples=behind))
-        if len(keys) == 1:
-            result.fits, result.sweights = Fits(found[keys[0]].fits), found[keys[0]].sweights
-        elif len(names) == 1:
+        sizes = {name: weights[name] * filled[name].layer(MAGNITUDES).sum() for name, _ in keys}
+        each = [Weighted(parts[k], weights[k[0]], sizes[k[0]] / sum(sizes.values())) for k in keys]
+        own = [filled[name] for name in sizes]
+        record = replace(Record.of(own, settings, method.describe(), refits), samples=behind)
+        result = sum_up(each, own, record)
+        if len(sizes) == 1 < len(keys):
             result.datasets = {key[1]: result_of([key]) for key in keys}
         return result
 
@@ -149,7 +126,7 @@ def _check_summable(datasets: list[Counts]) -> None:
     """Datasets can share files only if their cuts differ, as those of run ranges do."""
     inputs: dict[object, dict[str, Input]] = {}
     for counts in datasets:
-        datasets[0].check_compatible(counts, ignoring=("cuts", "weights", "define"))
+        datasets[0].check_compatible(counts, ignoring=("cuts", "weights", "define", "adjustment"))
         cuts = counts.recipe.cuts
         inputs[cuts] = join_inputs(inputs.get(cuts, {}), counts.ledger.inputs)
         mean_weight = counts.layer(MAGNITUDES).sum() / counts.entries.sum()
@@ -169,34 +146,3 @@ def _nothing_left(datasets: list[Counts]) -> InputError:
         if step == Step(Loss.OUTSIDE, axis.name) and axis.traits.ordered:
             reason += f", [{axis.edges[0]:g}, {axis.edges[-1]:g}); check its units"
     return InputError(f"none of {flow.read:,} candidates is left; {reason}")
-
-
-def _fit_notes(fits: list[FitResult]) -> list[str]:
-    troubled = sorted((fit for fit in fits if fit.problems), key=lambda fit: fit.converged)
-    notes = [f"Fit of {fit.label}: {'; '.join(fit.problems)}." for fit in troubled[:5]]
-    return notes + [f"{len(troubled) - 5} more fits have problems."] * (len(troubled) > 5)
-
-
-def _total_notes(efficiencies: Mapping[str, Efficiency], grouping: Grouping) -> list[str]:
-    notes = []
-    total = next(iter(efficiencies.values())).total
-    if "block" in total.details and np.isfinite(total.value):
-        _, sizes = np.unique(total.details["block"], return_counts=True)
-        if len(pooled := sizes[sizes > 1]):
-            notes.append(
-                f"For the totals, sparse bins pool their eff_TIS with neighbours: {pooled.sum()} "
-                f"bins form {len(pooled)} block{'s' * (len(pooled) > 1)}."
-            )
-        bias = grouping.binning_bias(total) if total.status == Status.OK else 0
-        if abs(bias) > RIVAL_BIAS * total.error:
-            notes.append(
-                "The bins are wide for this much data: if the efficiencies vary smoothly "
-                f"within them, the TOS total is off by about {bias:+.2g}. Use finer bins."
-            )
-    return notes + [
-        f"{part.total.details['extrapolated']:.1%} of N_sel in the {tables.TITLES[kind]} total "
-        "lies below the trigger's threshold. Without those bins it is "
-        f"{tables.interval(part.measurable_total)}."
-        for kind, part in efficiencies.items()
-        if part.total.status == Status.EXTRAPOLATED
-    ]

@@ -19,7 +19,8 @@ class Result(printing.Findings, tables.Tabular, Mapping[str, Efficiency]):
 
     `components` has those of every component, and `counts` the signal in each category. `fits` has
     the whole sample's fit, then each bin's. `notes` say what needs attention, and the `record` how
-    the result came about. A sum has the result of each of its `datasets`.
+    the result came about. A sum has the result of each of its `datasets`. With `adjust_for`,
+    `plain` is the result without, and `adjustment` describes the models.
     """
 
     def __getitem__(self, kind: str) -> Efficiency:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self, Union
 
+import numpy as np
 from pydantic import Field, PlainValidator, model_validator
 
 from ..counts import Counts
@@ -83,7 +84,14 @@ class Categories(Background):
         if category not in (filled := list(axis) if is_category(axis) else []):
             raise unknown("category", str(category), map(str, filled), f"the axis {axis.name}")
         layers = {k: sums.take(filled.index(category), i + 1) for k, sums in counts.layers.items()}
-        return replace(counts, recipe=replace(counts.recipe, axes=tuple(axes)), layers=layers)
+        bins = np.full((*map(len, counts.axes),), -1)
+        picked = np.moveaxis(bins, i, 0)[filled.index(category), ...]
+        picked[...] = np.arange(picked.size).reshape(picked.shape)
+        recipe, siblings = (
+            replace(counts.recipe, axes=tuple(axes)),
+            counts.siblings.moved(bins.ravel()),
+        )
+        return replace(counts, recipe=recipe, layers=layers, siblings=siblings)
 
     def _extract(self, counts: Counts, samples: Samples) -> Extraction:
         raise NotImplementedError("each of the parts has its own")

@@ -73,4 +73,5 @@ class FitAndCount(Fit):
         status = in_all_bins(np.array([*map(status_of, fits)]), np.ones_like(tied.good))
         rest = bias, status, in_all_bins(bins.evaluation.from_samples[:, :n, :n])
         yields = Yields.fitted(value, covariance, follows, noise, centre_covariance, *rest)
-        return Extraction(whole.to_yields(yields), [whole.result, *fits], whole.notes())
+        weights = whole.on_all_cells(in_all_bins(bins.sweights()))
+        return Extraction(whole.to_yields(yields), weights, [whole.result, *fits], whole.notes())

@@ -106,7 +106,8 @@ def _subtract(counts: Counts, method: Sidebands, simulation: Counts | None) -> E
     span = np.zeros_like(in_signal)
     span[slice(*edge_positions(counts.mass, method.needs.span))] = 1
     windows = {"all": span, "signal": in_signal, "sideband": used.astype(float)}
-    return Extraction({"signal": signal}, windows={k: weighted(w) for k, w in windows.items()})
+    before = {name: weighted(own) for name, own in windows.items()}
+    return Extraction({"signal": signal}, in_signal - shares, windows=before)
 
 
 def _tails(counts: Counts, simulation: Counts, subtracted: Array) -> Array:

@@ -87,7 +87,7 @@ def _splot(whole: WholeSample) -> Extraction:
     yields = whole.to_yields(Yields.fitted(*own, *shared, bias, status, 0 * own[1]))
     sums = np.array([*whole.sums.values()]) @ weights
     table = SWeights(layout.model.edges, layout.cells, list(whole.sums), sums)
-    return Extraction(yields, [whole.result], notes, table)
+    return Extraction(yields, whole.on_all_cells(sums[:, 0]), [whole.result], notes, table)
 
 
 @dataclass(frozen=True, eq=False)

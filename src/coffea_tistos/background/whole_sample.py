@@ -34,7 +34,8 @@ class WholeSample:
     ) -> None:
         self.counts, model = counts, method.model
         start, stop = edge_positions(counts.mass, model.range)
-        values, variances = (part[..., start:stop] for part in flatten(counts))
+        self.inside = slice(start, stop)
+        values, variances = (part[..., self.inside] for part in flatten(counts))
         squares, edges = variances.sum(axis=(0, 2)), counts.mass.edges[start : stop + 1]
         # No estimate uses the candidates that have no flag.
         self.fitted = np.flatnonzero((np.array(counts.cells) != Cell.NONE) & (squares > 0))
@@ -112,6 +113,12 @@ class WholeSample:
         names = np.array(self.layout.components)
         signal = {"+".join(names[self.layout.is_signal]): self.layout.is_signal}
         return signal | {name: names == name for name in names.tolist()}
+
+    def on_all_cells(self, weights: Array) -> Array:
+        """From the fitted cells and mass bins to those of the counts."""
+        found = np.zeros((*weights.shape[:-2], len(self.counts.cells), len(self.counts.mass)))
+        found[..., self.fitted, self.inside] = weights
+        return found
 
     def to_yields(self, fitted: Yields) -> dict[str, Yields]:
         """Each component's, from those that have a fit's yields in place of the cells."""

@@ -66,10 +66,10 @@ class Yields:
         return np.reshape([counts.layer(layer) for layer in TALLIES], (3, len(counts.cells), -1)).T
 
     def combine(self, matrix: Array) -> "Yields":
-        """Sums of cells: `matrix` is categories x cells."""
-        value, bias = self.value @ matrix.T, self.bias @ matrix.T
-        spread = matrix @ self.covariance @ matrix.T, matrix @ self.factors, self.coupling
-        rest = self.status, self.blame, matrix @ self.from_samples @ matrix.T
+        """Sums of cells: `matrix` is categories x cells, for all bins or for each."""
+        value, bias = ((matrix @ part[..., None])[..., 0] for part in (self.value, self.bias))
+        spread = matrix @ self.covariance @ matrix.mT, matrix @ self.factors, self.coupling
+        rest = self.status, self.blame, matrix @ self.from_samples @ matrix.mT
         return Yields(value, *spread, matrix @ self.tallies, bias, *rest)
 
     def sharing_samples(self, share: float) -> "Yields":
@@ -124,6 +124,7 @@ class Extraction:
     """The yields of each component, the signal first, and the fits behind them."""
 
     yields: dict[str, Yields]
+    weights: Array  # that sum to the signal, for any of bins x cells x mass bins
     fits: list[FitResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     sweights: SWeights | None = None

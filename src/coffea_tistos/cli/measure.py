@@ -9,14 +9,15 @@ from typing import NamedTuple
 from ..background import Count, Sidebands, to_method
 from ..background.method import Background, check_samples
 from ..counts import Counts, load_counts, save_counts
-from ..efficiency.tistos import Inference
+from ..efficiency.ratio import Inference
 from ..errors import InputError
 from ..files import PathLike, check_writable
+from ..inputs.chunks import as_source
 from ..inputs.filesets import as_datasets, paths_of
 from ..measurement import Measurement
 from ..output.results import check_destination
 from ..pipeline import estimate
-from ..processor.job import plan_jobs
+from ..processor.job import adjustment_of, plan_jobs
 from ..result import Result
 from ..settings import SIMULATION, Model, PassFail, TisTos
 from ..settings.axes import Axis, load_binning
@@ -28,7 +29,7 @@ Checkpoints = list[PathLike | None]
 _FILLING_FLAGS = (
     "path tree friend_path friend_tree binning particle tis tos tos_particle trig no_trig passes "
     "cut given weight sweight event_id one_per_event bdt absent_lines_did_not_fire "
-    "data_cut data_weight"
+    "data_cut data_weight adjust_for adjustment learn"
 )
 
 
@@ -57,6 +58,9 @@ def measure(options: Namespace) -> None:
     options.counts_only = options.output.endswith(".npz")
     stores = [*filter(None, (options.save_counts, options.counts_only and options.output))]
     checkpoints: Checkpoints = []
+    if options.learn and not options.counts:
+        _learn(options, _measurement(options, method, False))
+        return
     samples = _samples(options, method)
     stored = {
         name: load_counts(flags.files[0])[0] for name, flags in samples.items() if flags.is_stored
@@ -89,6 +93,16 @@ def measure(options: Namespace) -> None:
     for checkpoint in filter(None, checkpoints):
         Path(checkpoint).unlink(missing_ok=True)
     print(f"{summary}\n\nWrote {options.output}")
+
+
+def _learn(options: Namespace, measurement: Measurement) -> None:
+    friends = {"friends": options.friend_path, "friend_tree": options.friend_tree}
+    dataset = as_source(options.path, options.tree).replace(**friends)
+    _check_outputs(options, measurement.axes, paths_of(dataset))
+    own = _Flags(options.path, options.data_cut, options.data_weight).apply(measurement)
+    with execution_of(options) as execution:
+        adjustment_of(own.recipe, dataset, execution).save(options.output)
+    print(f"Wrote {options.output}")
 
 
 def _samples(options: Namespace, method: Background) -> dict[str, _Flags]:
@@ -144,7 +158,7 @@ def _measurement(options: Namespace, method: Background, keeps_counts: bool) -> 
         background=method,
         alternatives=[_method(options, name) for name in others if others[name] and keeps_counts],
         define=dict(map(_classifier, options.bdt)),
-        **given(options, "given sweight event_id one_per_event"),
+        **given(options, "given sweight event_id one_per_event adjust_for adjustment"),
         **given(options, cuts=options.cut, weights=options.weight),
     )
 
@@ -163,7 +177,13 @@ def _check_outputs(options: Namespace, axes: tuple[Axis, ...], data: list[str]) 
         check_destination(options.output, axes)
     elif options.report:
         raise InputError("--report needs a result; write the counts with --save-counts")
-    settings = options.binning, options.sideband, options.fit_description, options.reference
+    settings: tuple[str | None, ...] = (
+        options.binning,
+        options.sideband,
+        options.fit_description,
+        options.reference,
+    )
+    settings += (options.adjustment,)
     models = [assignment.partition("=")[2] for assignment in options.bdt]
     inputs = [
         *data,
@@ -195,7 +215,8 @@ def _read(
         whole, jobs = not options.counts_only, {}
         for i, (name, flags) in enumerate(samples.items()):
             own = replace(execution, checkpoint=f"{options.output}.checkpoint{f'-{i}' * (i > 0)}")
-            recipes = {"": flags.apply(measurement).recipe}
+            asked = measurement.replace(adjust_for=(), adjustment=None) if name else measurement
+            recipes = {"": flags.apply(asked).recipe}
             jobs[name] = plan_jobs(recipes, datasets[name], own, whole=whole)
 
         def work() -> dict[str, dict[str, Counts]]:

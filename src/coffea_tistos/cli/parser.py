@@ -20,6 +20,7 @@ _FLAGS = {
     "trig=False": "--no-trig",
     "`min_entries`": "--min-entries",
     "`given`": "--given",
+    "`adjust_for`": "--adjust-for",
     "`simulation`": "--simulation",
 }
 
@@ -164,6 +165,8 @@ def _measurement_flags(parser: Parser) -> None:
     what.add_argument("--pass", dest="passes", metavar="EXPRESSION", help="tag and probe")
     many(what, "--cut", "EXPRESSION", "conditions that candidates must meet")
     many(what, "--given", "EXPRESSION", "conditions on earlier trigger levels")
+    many(what, "--adjust-for", "EXPRESSION", "further variables that drive both TIS and TOS")
+    what.add_argument("--adjustment", metavar="FILE", help="their models, for a batch of jobs")
     many(what, "--weight", "EXPRESSION", "event weights, multiplied")
     what.add_argument("--sweight", metavar="EXPRESSION", help="a ready-made sWeight, for `count`")
     many(what, "--event-id", "EXPRESSION", "report the candidates for each event")
@@ -188,6 +191,7 @@ def _measurement_flags(parser: Parser) -> None:
     out = parser.add_argument_group("output")
     out.add_argument("--output", required=True, metavar="FILE", help=".json, .root or counts' .npz")
     out.add_argument("--save-counts", metavar="COUNTS.npz", help="keep the counts too")
+    out.add_argument("--learn", action="store_true", help="write only the --adjustment, as .json")
     out.add_argument("--report", metavar="REPORT.html", help="plots, every fit, and the settings")
     out.add_argument("--style", choices=STYLES, default="LHCb", help="of the report's figures")
     _execution_flags(parser)

@@ -1,5 +1,6 @@
 """`Counts`, and filling them from one chunk of events."""
 
+from .adjustment import Adjustment
 from .binning import bin_number, edge_positions, flat_bin
 from .branches import Branches, Column
 from .cells import MAGNITUDES, TALLIES, Cell

@@ -39,7 +39,7 @@ def bin_number(axis: Axis, values: Array) -> Array:
         order = np.argsort(categories)
         nearest = order[np.searchsorted(categories[order], values).clip(max=len(order) - 1)]
         return np.where(categories[nearest] == values, nearest + 1, 0)
-    find = _finder(axis.edges)
+    find = finder(axis.edges)
     # In blocks that stay in the processor's cache over the several passes.
     blocks = np.split(values, range(_BLOCK, len(values), _BLOCK))
     return np.concatenate([find(block.astype(float, copy=False)) for block in blocks])
@@ -60,7 +60,7 @@ def edge_positions(axis: Axis, edges: Sequence[float] | Array) -> Array:
     return positions
 
 
-def _finder(edges: Array) -> Callable[[Array], Array]:
+def finder(edges: Array) -> Callable[[Array], Array]:
     """`searchsorted`, which is slow on unordered values, or a quicker equivalent."""
 
     def by_counting(values: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..stats import Array
+from .adjustment import Marks
 
 
 class Cell(StrEnum):
@@ -65,16 +66,37 @@ class Layer(NamedTuple):
 VALUES, VARIANCES = Layer("values", 1, by_mass=True), Layer("variances", 2, by_mass=True)
 # Of the event weights alone, without any sWeight: the sums of 1, |w| and w^2.
 TALLIES = ENTRIES, MAGNITUDES, SQUARES = Layer("entries", 0), Layer("sizes", 1), Layer("squares", 2)
+# For `adjust_for`, from the `Marks`: the sums of w tis, w tos, w tis tos and w selected blind; and
+# of w^2 selected and its square.
+ADJUSTED = (
+    *(Layer(name, 1, by_mass=True) for name in ("over_tis", "over_tos", "over_both", "blind")),
+    *(Layer(name, 2, by_mass=True) for name in ("selected_once", "selected_twice")),
+)
+
+
+def by_stratum(layer: Layer) -> Layer:
+    """With one more axis, last, for the combinations of TOS at the earlier levels."""
+    return layer._replace(name=f"{layer.name}_by_stratum")
+
+
 # Without weights a layer equals another, and is not kept.
 UNWEIGHTED = {VARIANCES: VALUES, MAGNITUDES: ENTRIES, SQUARES: ENTRIES}
+UNWEIGHTED |= {by_stratum(own): by_stratum(other) for own, other in UNWEIGHTED.items()}
 
 
 @np.errstate(all="ignore")  # the estimate refuses weights that overflow
-def contributions(weight: Array | None, event_weight: Array | None) -> dict[Layer, Array | None]:
+def contributions(
+    weight: Array | None, event_weight: Array | None, marks: Marks | None
+) -> dict[Layer, Array | None]:
     """What each candidate adds to each layer. None stands for 1."""
     found: dict[Layer, Array | None] = {ENTRIES: None, VALUES: weight}
     if weight is not None:
         found[VARIANCES] = weight**2
     if event_weight is not None:
         found |= {MAGNITUDES: np.abs(event_weight), SQUARES: event_weight**2}
+    if marks is not None:
+        tis, tos, blind, selected = *marks, marks.selected
+        plain = tis, tos, tis * tos, selected * blind, selected, selected**2
+        for layer, own in zip(ADJUSTED, plain, strict=True):
+            found[layer] = own if weight is None else own * weight**layer.power
     return found

@@ -18,10 +18,23 @@ from ..files import PathLike, atomic, check_format
 from ..settings import Span
 from ..settings.axes import Axis, describe_axis, is_category, position_of, to_axis
 from ..stats import Array
+from .adjustment import Marks
 from .binning import edge_positions
-from .cells import ENTRIES, TALLIES, UNWEIGHTED, VALUES, VARIANCES, Cell, Layer, contributions
+from .cells import (
+    ADJUSTED,
+    ENTRIES,
+    TALLIES,
+    UNWEIGHTED,
+    VALUES,
+    VARIANCES,
+    Cell,
+    Layer,
+    by_stratum,
+    contributions,
+)
 from .ledger import Candidate, Ledger, Loss, Step
 from .recipe import Recipe
+from .siblings import Siblings
 from .spectrum import gaps_in
 
 FORMAT = 1
@@ -41,6 +54,7 @@ class Counts:
     cells: list[Cell]
     layers: dict[Layer, Array]
     ledger: Ledger = field(default_factory=Ledger)
+    siblings: Siblings = field(default_factory=Siblings)
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -54,6 +68,9 @@ class Counts:
 
     def layer(self, layer: Layer) -> Array:
         return self.layers[layer if layer in self.layers else UNWEIGHTED[layer]]
+
+    def has(self, layer: Layer) -> bool:
+        return layer in self.layers or UNWEIGHTED.get(layer) in self.layers
 
     @property
     def values(self) -> Array:
@@ -97,17 +114,22 @@ class Counts:
         lenient = getattr(self.recipe.trigger, "absent_lines_did_not_fire", False)
         ledger, losers = self.ledger.merge(other.ledger, same_lines=not lenient)
         cells = sorted({*self.cells, *other.cells})
+        parts = [own for own in (self, other) if own.cells] or [self]
 
         def added(layer: Layer) -> Array:
-            if self.cells == other.cells == cells:
+            if self.cells == other.cells == cells and cells:
                 return self.layer(layer) + other.layer(layer)
-            total = np.zeros((len(cells), *self.layer(layer).shape[1:]))
-            for part in (self, other):
+            total = np.zeros((len(cells), *parts[0].layer(layer).shape[1:]))
+            for part in parts:
                 total[[cells.index(cell) for cell in part.cells]] += part.layer(layer)
             return total
 
-        layers = {layer: added(layer) for layer in self.layers | other.layers}
-        total = Counts(self.recipe, cells, layers, ledger)
+        def is_in_all(layer: Layer) -> bool:
+            shapes = {own.layer(layer).shape[1:] if own.has(layer) else None for own in parts}
+            return len(shapes) == 1 and None not in shapes
+
+        layers = {layer: added(layer) for layer in self.layers | other.layers if is_in_all(layer)}
+        total = Counts(self.recipe, cells, layers, ledger, self.siblings + other.siblings)
         for loser in losers if self.recipe.one_per_event else ():
             total._remove(loser)
         return total
@@ -118,47 +140,68 @@ class Counts:
     def __mul__(self, scale: float) -> "Counts":
         if not 0 < scale < np.inf:
             raise InputError(f"a luminosity weight must be positive, but got {scale}")
-        layers = {own: self.layer(own) * scale**own.power for own in (*self.layers, *UNWEIGHTED)}
-        return replace(self, layers=layers, ledger=replace(self.ledger, open_events={}))
+        known = filter(self.has, (*self.layers, *UNWEIGHTED))
+        layers = {own: self.layer(own) * scale**own.power for own in known}
+        siblings = Siblings(self.siblings.places, self.siblings.sums * scale**2)
+        return replace(
+            self, layers=layers, ledger=replace(self.ledger, open_events={}), siblings=siblings
+        )
 
     __rmul__ = __mul__
 
     def check_compatible(self, other: "Counts", ignoring: Sequence[str] = ()) -> None:
-        for key, own in self.recipe.identity.items() if self.recipe is not other.recipe else ():
-            if key not in ignoring and own != (theirs := other.recipe.identity[key]):
+        keys = self.recipe.identity | other.recipe.identity
+        for key in keys if self.recipe is not other.recipe else ():
+            own, theirs = (counts.recipe.identity.get(key) for counts in (self, other))
+            if key not in ignoring and own != theirs:
                 both = f"{own!s:.300} and {theirs!s:.300}"
                 raise InputError(f"cannot add counts whose {key} differ: {both}")
 
     def _remove(self, loser: Candidate) -> None:
         slot = map(int, np.unravel_index(loser.slot, self.values.shape[1:]))
         place = self.cells.index(loser.cell), *slot
-        added = contributions(np.array(loser.weight), np.array(loser.event_weight))
-        for layer, sums in self.layers.items():
-            own, amount = place[: sums.ndim], added[layer]
-            left = sums[own] - (1 if amount is None else amount)
-            sums[own] = max(left, 0) if layer.power == 2 else left
+        marks = Marks(*np.array(loser.marks)) if loser.marks else None
+        added = contributions(np.array(loser.weight), np.array(loser.event_weight), marks)
+        for layer, amount in added.items():
+            own = place[: self.layer(layer).ndim]
+            for part, where in ((layer, own), (by_stratum(layer), (*own, loser.stratum))):
+                if (sums := self.layers.get(part)) is not None:
+                    left = sums[where] - (1 if amount is None else amount)
+                    sums[where] = (
+                        max(left, 0) if layer.power == 2 and layer not in ADJUSTED else left
+                    )
         self.ledger.flow = self.ledger.flow.losing(Step(Loss.DUPLICATE), 1)
 
     def rebin(self, edges: Mapping[str, Sequence[float] | Array | None]) -> "Counts":
         """Merge to coarser bins: new edges for an axis by its name, or None to sum over it."""
         arrays, axes = list(self.layers.values()), list(self.axes)
+        positions = list(np.indices((*map(len, axes),)))  # of each old bin on the new axes
         for name, wanted in edges.items():
             i = position_of(axes, name)
             if wanted is None:
                 arrays = [array.sum(axis=i + 1) for array in arrays]
-                del axes[i]
+                del axes[i], positions[i]
                 continue
             if is_category(axes[i]):
                 raise InputError(f"{name} has categories, so it has no edges to merge")
             coarse = to_axis({"name": name, "label": axes[i].label, "edges": list(wanted)})
             *starts, stop = edge_positions(axes[i], coarse.edges)
             arrays = [np.add.reduceat(a.take(range(stop), i + 1), starts, i + 1) for a in arrays]
-            axes[i] = coarse
+            axes[i], positions[i] = (
+                coarse,
+                np.searchsorted([*starts, stop], positions[i], "right") - 1,
+            )
         layers, flow = dict(zip(self.layers, arrays, strict=True)), self.ledger.flow
         if lost := round(self.entries.sum() - layers[ENTRIES].sum()):
             flow = flow.losing(Step(Loss.OUTSIDE_MERGED), lost)
         ledger = replace(self.ledger, flow=flow, open_events={})
-        return Counts(replace(self.recipe, axes=tuple(axes)), self.cells, layers, ledger)
+        flat = np.zeros((*map(len, self.axes),), int)
+        for axis, own in zip(axes, positions, strict=True):
+            flat = np.where(
+                (flat >= 0) & (own >= 0) & (own < len(axis)), flat * len(axis) + own, -1
+            )
+        recipe = replace(self.recipe, axes=tuple(axes))
+        return Counts(recipe, self.cells, layers, ledger, self.siblings.moved(flat.ravel()))
 
     def save(self, path: PathLike) -> None:
         """Write a versioned `.npz` file, which holds no pickles."""
@@ -173,7 +216,7 @@ class Counts:
 
     # Most mass bins of a chunk are empty or small, so counts travel compressed.
     def __getstate__(self) -> bytes:
-        parts = self.recipe, self.cells, self.layers, self.ledger
+        parts = self.recipe, self.cells, self.layers, self.ledger, self.siblings
         return lz4.frame.compress(pickle.dumps(parts, pickle.HIGHEST_PROTOCOL))
 
     def __setstate__(self, state: bytes) -> None:
@@ -191,6 +234,11 @@ def save_counts(path: PathLike, counts: Mapping[str, Counts], **notes: object) -
         described.append(own | {"ledger": ledger.to_dict(), "axes": axes})
         arrays |= {f"{layer.name}_{i}": layers[layer] for layer in apart}
         arrays[f"tallies_{i}"] = np.stack([layers.get(own, layers[ENTRIES]) for own in TALLIES])
+        if len(part.siblings.sums):
+            arrays |= {
+                f"sibling_places_{i}": part.siblings.places,
+                f"sibling_sums_{i}": part.siblings.sums,
+            }
     header = {"kind": "counts", "format": FORMAT, "notes": notes, "counts": described}
     with atomic(path) as scratch, scratch.open("wb") as file:
         np.savez_compressed(file, header=np.bytes_(json.dumps(header)), **arrays)
@@ -213,5 +261,9 @@ def load_counts(path: PathLike) -> tuple[dict[str, Counts], dict[str, Any]]:
         layers |= zip(TALLIES, arrays[f"tallies_{i}"], strict=True)
         recipe = Recipe.from_identity(part["definition"], tuple(map(to_axis, part["axes"])))
         cells = [Cell(name) for name in part["cells"]]
-        found[part["name"]] = Counts(recipe, cells, layers, Ledger.from_dict(part["ledger"]))
+        shared = (
+            arrays[key] for own in ("places", "sums") if (key := f"sibling_{own}_{i}") in arrays
+        )
+        ledger = Ledger.from_dict(part["ledger"])
+        found[part["name"]] = Counts(recipe, cells, layers, ledger, Siblings(*shared))
     return found, header["notes"]

@@ -1,18 +1,24 @@
 """Filling `Counts` from one chunk of events."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from math import prod
 
 import numpy as np
 
-from ..settings import Flags, label_of
-from ..stats import Array, hash_rows
+from ..errors import InputError
+from ..settings import Flags, Quantity, TisTos, label_of
+from ..stats import Array
+from ..stats.peaks import peak_weights
+from . import evidence
+from .adjustment import Marks
 from .binning import bin_number
 from .branches import Column
-from .cells import ENTRIES, VALUES, Cell, cells_by_code, contributions
+from .cells import ADJUSTED, ENTRIES, VALUES, Cell, by_stratum, cells_by_code, contributions
 from .columns import Columns
 from .counts import Counts
-from .ledger import Candidate, Ledger, Loss, Step
+from .events import Entries, group_events, one_tag_each
+from .ledger import Ledger, Loss, Step
 from .recipe import Recipe, Selected
 from .spectrum import spectrum_of
 
@@ -46,77 +52,111 @@ def place(recipe: Recipe, columns: Columns, weight: Column = None, mask: Column 
         slot *= len(axis)
         slot += number
         slot -= 1
+    if recipe.one_per_event and columns.pairs:
+        selected.require(Step(Loss.DUPLICATE), one_tag_each(recipe, columns))
     # Arithmetic, because a choice between random rows keeps the processor guessing.
-    past_the_end = prod(map(len, recipe.all_axes))
+    past_the_end, mass = prod(map(len, recipe.all_axes)), recipe.mass
     slot = (slot - past_the_end) * selected.kept + past_the_end
-    mass = recipe.mass
     spectrum = spectrum_of(columns.values(mass.name), selected.kept, mass) if mass else []
     return Placed(selected, slot, event_weight, spectrum)
 
 
-def fill(recipe: Recipe, columns: Columns, flags: Flags, placed: Placed) -> Counts:
-    """Count the candidates in each cell, bin and mass bin."""
+def fill(recipe: Recipe, columns: Columns, flags: Flags, placed: Placed, *, check: bool) -> Counts:
+    """Count the candidates in each cell, bin and mass bin. With `check`, gather evidence too."""
     code, cells = cell_codes(columns, flags)
-    flow, kept = placed.selected.flow, placed.selected.kept
+    flow, kept, weight = placed.selected.flow, placed.selected.kept, placed.selected.weight
     ledger = Ledger(flow, flags.lines, {role: label_of(c) for role, c in flags.conditions.items()})
     ledger.spectrum = placed.spectrum
     for possible, holds in flags.filters.items():
         ledger.exceptions[possible] = flow.left - int(np.count_nonzero(columns.truth(holds) & kept))
-    if recipe.event_id:
-        placed = _group_events(recipe, columns, placed, code, cells, ledger)
+    if check and (any(flags.hints) or flags.upstream):
+        ledger.evidence = _evidence(recipe, columns, flags, placed)
+    marks = _marks(recipe, columns, flags, kept) if recipe.adjust_for else None
+    ledger.adjustment = recipe.adjustment.summary if recipe.adjustment else {}
+    earlier = [] if marks else [tos for tos, _ in flags.upstream.values()]
+    stratum, n_strata = _bits(columns, earlier), 2 ** len(earlier)
+    found = Entries(placed.slot, code, cells, stratum, weight, placed.event_weight, marks)
+    slot, siblings = group_events(recipe, columns, kept, found, ledger)
+    offsets = placed.offsets(len(cells)) if slot is placed.slot else slot * len(cells)
+    index = (offsets + code) * n_strata + stratum if earlier else offsets + code
     shape = [len(axis) for axis in recipe.all_axes]
-    index = placed.offsets(len(cells)) + code
 
     def total(weights: Array | None) -> Array:
-        sums = np.bincount(index, weights, (prod(shape) + 1) * len(cells))
-        return sums.reshape(-1, len(cells))[:-1].T.reshape(len(cells), *shape)
+        sums = np.bincount(index, weights, (prod(shape) + 1) * len(cells) * n_strata)
+        by_cell = sums.reshape(-1, len(cells), n_strata)[:-1].swapaxes(0, 1)
+        return by_cell.reshape(len(cells), *shape, n_strata)
 
     entries = total(None)
     present = sorted(np.flatnonzero(entries.reshape(len(cells), -1).any(1)), key=cells.__getitem__)
     layers = {}
-    for layer, weights in contributions(placed.selected.weight, placed.event_weight).items():
+    for layer, weights in contributions(weight, placed.event_weight, marks).items():
         sums = (entries if weights is None else total(weights))[present].astype(float, copy=False)
-        layers[layer] = sums.sum(axis=-1) if recipe.mass and not layer.by_mass else sums
-    return Counts(recipe.described, [cells[i] for i in present], layers, ledger)
+        sums = sums.sum(axis=-2) if recipe.mass and not layer.by_mass else sums
+        layers[layer] = sums.sum(axis=-1) if earlier else sums[..., 0]
+        layers |= {by_stratum(layer): sums} if earlier else {}
+    return Counts(recipe.described, [cells[i] for i in present], layers, ledger, siblings)
 
 
 def empty_counts(recipe: Recipe) -> Counts:
     """For trees without entries, which often have no branches either."""
-    shapes = {VALUES: recipe.all_axes, ENTRIES: recipe.axes}
+    by_mass = VALUES, *(ADJUSTED if recipe.adjust_for else ())
+    shapes = dict.fromkeys(by_mass, recipe.all_axes) | {ENTRIES: recipe.axes}
     layers = {layer: np.zeros((0, *map(len, axes))) for layer, axes in shapes.items()}
     return Counts(recipe.described, [], layers)
 
 
 def cell_codes(columns: Columns, flags: Flags) -> tuple[Array, list[Cell]]:
     """Each candidate's position in a list of cells, and that list."""
+    return _bits(columns, [*flags.conditions.values()]), cells_by_code(list(flags.conditions))
+
+
+def _bits(columns: Columns, conditions: Sequence[Quantity]) -> Array:
     code = np.zeros(columns.size, np.uint8)
-    for condition in flags.conditions.values():
+    for condition in conditions:
         code += code
         code += columns.truth(condition)
-    return code, cells_by_code(list(flags.conditions))
+    return code
 
 
-def _group_events(
-    recipe: Recipe, columns: Columns, placed: Placed, code: Array, cells: list[Cell], ledger: Ledger
-) -> Placed:
-    """Count the events, and if asked keep from each the candidate with the lowest hash."""
-    rows = np.flatnonzero(placed.selected.kept)
-    event = hash_rows(columns.numbers(part)[rows] for part in recipe.event_id)
-    numeric = [v for axis in recipe.all_axes if (v := columns.values(axis.name)).dtype.kind != "U"]
-    rank = hash_rows([event, *(values[rows] for values in (*numeric, code, placed.slot))])
-    order = np.lexsort((rank, event))
-    events, first = np.unique(event[order], return_index=True)
-    best = order[first]
-    ledger.events, ledger.candidates = len(events), len(rows)
-    # The first and last event may go on in a neighbouring chunk.
-    for end in best[np.searchsorted(events, event[[0, -1]])] if len(rows) else ():
-        row, weights = rows[end], (placed.selected.weight, placed.event_weight)
-        own = (1.0 if weight is None else float(weight[row]) for weight in weights)
-        chosen = Candidate(int(rank[end]), cells[code[row]], int(placed.slot[row]), *own)
-        ledger.open_events[str(event[end])] = chosen
-    if not recipe.one_per_event:
-        return placed
-    ledger.flow = ledger.flow.losing(Step(Loss.DUPLICATE), len(rows) - len(events))
-    slot = np.full(columns.size, prod(map(len, recipe.all_axes)))
-    slot[rows[best]] = placed.slot[rows[best]]
-    return replace(placed, slot=slot)
+def flags_of(columns: Columns, flags: Flags, kept: Array) -> list[Array]:
+    return [columns.truth(flags.conditions[role]) & kept for role in ("tis", "tos")]
+
+
+def model_inputs(recipe: Recipe, columns: Columns, flags: Flags) -> dict[str, Array]:
+    """The variables of an adjustment, and then any mass."""
+    found = {
+        name: columns.values(name) for name in (*recipe.adjust_for, *(a.name for a in recipe.axes))
+    }
+    for level in recipe.trigger.earlier_levels if isinstance(recipe.trigger, TisTos) else ():
+        found[f"{level} TOS"] = columns.truth(flags.upstream.get(level, ["false"])[0])
+    return found | ({recipe.mass.name: columns.values(recipe.mass.name)} if recipe.mass else {})
+
+
+def _marks(recipe: Recipe, columns: Columns, flags: Flags, kept: Array) -> Marks:
+    if recipe.adjustment is None:
+        raise InputError(
+            "`adjust_for` needs its models first: measurement = measurement.learn(files)"
+        )
+    inputs = model_inputs(recipe, columns, flags)
+    if (names := list(inputs)[: len(inputs) - bool(recipe.mass)]) != recipe.adjustment.variables:
+        learned = ", ".join(recipe.adjustment.variables)
+        raise InputError(f"the adjustment was learned for {learned}, not for {', '.join(names)}")
+    return recipe.adjustment.marks(inputs, *flags_of(columns, flags, kept))
+
+
+def signal_weights(recipe: Recipe, mass: Array, weights: Array) -> Array:
+    """Their scale is arbitrary."""
+    weights = np.nan_to_num(weights, posinf=0, neginf=0)  # which the estimate refuses
+    weights = weights / (abs(weights).sum() / max(len(weights), 1) or 1)
+    if not recipe.mass or len(recipe.mass) == 1 or not weights.any():
+        return weights
+    return weights * peak_weights(mass, weights, *recipe.mass.edges[[0, -1]])
+
+
+def _evidence(recipe: Recipe, columns: Columns, flags: Flags, placed: Placed) -> evidence.Evidence:
+    rows = np.flatnonzero(np.logical_or(*flags_of(columns, flags, placed.selected.kept)))
+    rows = rows[:: len(rows) // evidence.MAX_CANDIDATES + 1]
+    mass = columns.values(recipe.mass.name)[rows] if recipe.mass else rows
+    weights = signal_weights(recipe, mass, placed.selected.weights[rows])
+    bins = placed.slot[rows] // (len(recipe.mass) if recipe.mass else 1)
+    return evidence.gather(columns, flags, evidence.Part(rows, bins, weights))

@@ -1,6 +1,6 @@
 """The record of what was read and what became of it, which adds along with the counts."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import partial
@@ -14,6 +14,7 @@ from .cells import Cell
 
 K = TypeVar("K")
 V = TypeVar("V")
+N = TypeVar("N", int, float)
 
 
 class Loss(StrEnum):
@@ -65,6 +66,10 @@ def join(left: Mapping[K, V], right: Mapping[K, V], both: Callable[[V, V], V]) -
     return {**left, **right} | {key: both(left[key], right[key]) for key in right if key in left}
 
 
+def _added(left: list[N], right: list[N]) -> list[N]:
+    return [a + b for a, b in zip_longest(left, right, fillvalue=0)]
+
+
 class Candidate(NamedTuple):
     """Enough of a counted candidate to take it out again."""
 
@@ -73,6 +78,8 @@ class Candidate(NamedTuple):
     slot: int
     weight: float
     event_weight: float
+    stratum: int = 0
+    marks: Sequence[float] = ()
 
 
 class Input(NamedTuple):
@@ -92,6 +99,8 @@ class Ledger:
     inputs: dict[str, Input] = field(default_factory=dict)  # by their identities
     skipped: dict[str, str] = field(default_factory=dict)  # why each file was left out
     spectrum: list[int] = field(default_factory=list, compare=False)  # of some of the masses
+    evidence: dict[str, list[float]] = field(default_factory=dict, compare=False)
+    adjustment: dict[str, Any] = field(default_factory=dict)  # the summary of its models
     # With an event id: the multiplicity, and the best candidate of events at the ends of chunks.
     events: int = 0
     candidates: int = 0
@@ -119,7 +128,9 @@ class Ledger:
             exceptions=exceptions,
             inputs=join_inputs(self.inputs, other.inputs),
             skipped=self.skipped | other.skipped,
-            spectrum=list(map(sum, zip_longest(self.spectrum, other.spectrum, fillvalue=0))),
+            spectrum=_added(self.spectrum, other.spectrum),
+            evidence=join(self.evidence, other.evidence, _added),
+            adjustment=self.adjustment or other.adjustment,
             events=self.events + other.events - len(losers),
             candidates=self.candidates + other.candidates,
             open_events=open_events,

@@ -15,6 +15,7 @@ from ..settings import AsDict, Pairs, Quantity, Trigger, described_trigger, labe
 from ..settings.axes import Axis, describe_axis, to_axis
 from ..settings.quantity import Derived, Function
 from ..stats import Array
+from .adjustment import Adjustment
 from .branches import Branches, Column
 from .columns import Columns, JaggedColumns, PairColumns, unmask
 from .ledger import CutFlow, Loss, Step
@@ -150,6 +151,9 @@ class Recipe(Selector):
     sweight: Quantity | None = None
     event_id: tuple[Quantity, ...] = ()
     one_per_event: bool = False
+    adjust_for: tuple[str, ...] = ()
+    adjustment: Adjustment | None = None
+    learned: str | None = None  # the digest of an adjustment that stayed behind
 
     @property
     def all_axes(self) -> tuple[Axis, ...]:
@@ -157,7 +161,7 @@ class Recipe(Selector):
 
     def quantities(self) -> list[Quantity]:
         own = *self.trigger.quantities(), *(axis.name for axis in self.all_axes), *self.event_id
-        return [*own, *super().quantities(), *filter(None, [self.sweight])]
+        return [*own, *self.adjust_for, *super().quantities(), *filter(None, [self.sweight])]
 
     def may_read(self, name: str) -> bool:
         return self.trigger.may_read(name) or super().may_read(name)
@@ -168,6 +172,8 @@ class Recipe(Selector):
         candidates: object = self.candidates
         if isinstance(candidates, Pairs):  # whose cuts are among the others
             candidates = candidates.model_dump(mode="json", include={"collection", "matches"})
+        learned = self.adjustment.digest if self.adjustment else self.learned
+        adjusted = {"adjust_for": list(self.adjust_for), "adjustment": learned}
         return {
             "trigger": self.trigger.describe(),
             "axes": [describe_axis(axis, label=False) for axis in self.axes],
@@ -178,13 +184,14 @@ class Recipe(Selector):
             "one_per_event": self.one_per_event,
             "candidates": candidates,
             "define": {name: label_of(quantity) for name, quantity in self.define.items()},
-        }
+        } | (adjusted if self.adjust_for else {})
 
     @cached_property
     def keys(self) -> tuple[str, str]:
         """The first is equal for recipes that see the same columns; both, if they place alike."""
         seen, placed = ("candidates", "define"), ("axes", "mass", "cuts", "weights", "sweight")
-        return repr([self.identity[k] for k in seen]), repr([self.identity[k] for k in placed])
+        own = [self.identity[k] for k in placed], self.one_per_event and self.identity["event_id"]
+        return repr([self.identity[k] for k in seen]), repr(own)
 
     @cached_property
     def described(self) -> "Recipe":
@@ -197,6 +204,10 @@ class Recipe(Selector):
         axes = all_axes or tuple(map(to_axis, filter(None, [*stored["axes"], stored["mass"]])))
         own = {key: stored[key] for key in ("sweight", "one_per_event", "define", "candidates")}
         own |= {key: tuple(stored[key]) for key in ("cuts", "given", "weights", "event_id")}
+        own |= {
+            "adjust_for": tuple(stored.get("adjust_for", ())),
+            "learned": stored.get("adjustment"),
+        }
         if isinstance(own["candidates"], dict):
             own["candidates"] = Pairs.parse(own["candidates"])
         binned, mass = (axes[:-1], axes[-1]) if stored["mass"] else (axes, None)

@@ -7,15 +7,17 @@ import numpy as np
 
 from .. import plots
 from ..background import Count
+from ..background.parts import extract
+from ..background.yields import Yields
 from ..counts import Cell, Counts
 from ..errors import InputError
 from ..settings import is_category
 from ..stats import Array
 from ..tables import TITLES, Table, Tabular, interval
 from .estimate import Estimate
-from .grouping import Grouping, categories_of
+from .grouping import Grouping, in_categories
+from .ratio import Inference
 from .sample import Limits
-from .tistos import Inference
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,6 +27,7 @@ class Closure(Tabular):
     true_total: dict[str, float]
     true_bins: dict[str, Array]
     totals: dict[int, dict[str, Estimate]]
+    adjusted: dict[str, Estimate]  # the totals with `adjust_for`
 
     def bias(self, kind: str) -> Array:
         return np.array([row[kind].value for row in self.totals.values()]) - self.true_total[kind]
@@ -37,6 +40,7 @@ class Closure(Tabular):
 
     def table(self) -> Table:
         rows = [[str(n), *map(interval, row.values())] for n, row in self.totals.items()]
+        rows += [["adjusted", *map(interval, self.adjusted.values())]] if self.adjusted else []
         true = ["true", *(f"{value:.4f}" for value in self.true_total.values())]
         return Table(["bins", *(TITLES[kind] for kind in self.true_total)], [*rows, true])
 
@@ -52,13 +56,19 @@ def closure(counts: Counts) -> Closure:
     passed = {kind: cells[counts.holds(kind)].sum(axis=0) for kind in counts.recipe.trigger.kinds}
     totals = {}
     for merged in _coarser(counts):
-        yields = Count().extract(merged, {}).yields["signal"].combine(categories_of(merged))
-        found = Grouping(yields, merged.recipe, Limits(), Inference()).efficiencies()
-        totals[len(yields.value)] = {kind: part.total for kind, part in found.items()}
+        (signal,) = extract(merged, {}, Count(), {}).values()
+        totals[len(signal.strata[0].value)] = _totals(signal.found.yields["signal"], merged)
     with np.errstate(invalid="ignore"):
         true_bins = {kind: part / cells.sum(axis=0) for kind, part in passed.items()}
     true_total = {kind: float(part.sum() / cells.sum()) for kind, part in passed.items()}
-    return Closure(true_total, true_bins, dict(sorted(totals.items())))
+    (signal,) = extract(counts, {}, Count(), {}).values()
+    adjusted = _totals(signal.adjusted, counts) if signal.adjusted else {}
+    return Closure(true_total, true_bins, dict(sorted(totals.items())), adjusted)
+
+
+def _totals(yields: Yields, counts: Counts) -> dict[str, Estimate]:
+    grouping = Grouping(in_categories(yields, counts), counts.recipe, Limits(), Inference())
+    return {kind: part.total for kind, part in grouping.efficiencies().items()}
 
 
 def _coarser(counts: Counts) -> Iterator[Counts]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +28,7 @@ class Estimate(tables.Binned):
     `value` and its bounds `low` and `high` are NaN where undefined; `status` says why. For sums use
     `unclipped`, which can leave [0, 1]. The `details` of a projection or total are the `block` that
     each bin was pooled into, and the share of N_sel that is `extrapolated` below the threshold.
+    `passed` has the share of the candidates that passed each other trigger level.
     """
 
     unclipped: Array
@@ -35,6 +36,7 @@ class Estimate(tables.Binned):
     factors: Array
     coupling: Array
     details: dict[str, Array] = field(default_factory=dict, kw_only=True)
+    passed: Mapping[str, float] = field(default_factory=dict, kw_only=True)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -69,7 +71,7 @@ class Estimate(tables.Binned):
         status = max(reasons, key=lambda reason: reason.rank)
         numbers = value, *np.clip([value - half_width, value + half_width], 0, ceiling)
         parts = *numbers, np.array(status.value, object), mean, own, factors, self.coupling
-        return Estimate(self.name, (), self.confidence, *map(np.asarray, parts))
+        return Estimate(self.name, (), self.confidence, *map(np.asarray, parts), passed=self.passed)
 
     def __getitem__(self, index: object) -> Estimate:
         picks = picks_of(self.axes, index)
@@ -91,7 +93,9 @@ class Estimate(tables.Binned):
         parts = {name: taken(getattr(self, name)) for name in PER_BIN}
         details = {k: part if k == "block" else taken(part) for k, part in self.details.items()}
         parts["coupling"] = self.coupling
-        return Estimate(self.name, axes, self.confidence, **parts, details=details)
+        return Estimate(
+            self.name, axes, self.confidence, **parts, details=details, passed=self.passed
+        )
 
     def __len__(self) -> int:
         return len(self.value)

@@ -15,8 +15,9 @@ from ..stats import Array, Status, is_defined, names_of, raise_to
 from . import pooling
 from .estimate import Efficiency, Estimate
 from .pooling import TIS, TISTOS, TOS, TRIG
+from .ratio import Inference, sum_by
 from .sample import Limits
-from .tistos import Inference, log_selected_gradient, ratio_in_groups, sum_by
+from .tistos import adjusted_ratio, log_selected_gradient, ratio_in_groups
 
 
 class Sum(TypedDict):
@@ -30,19 +31,27 @@ class Signal(Sum):
     projections: dict[str, Sum]
 
 
-def categories_of(counts: Counts) -> Array:
-    """The matrix from cells to TIS only, TOS only, TISTOS and Trig."""
+def in_categories(yields: Yields, counts: Counts) -> Yields:
+    """From cells to TIS only, TOS only, TISTOS and Trig. Any further columns stay."""
     tis, tos, trig = (counts.holds(flag) for flag in ("tis", "tos", "trig"))
     if "pass" in counts.recipe.trigger.kinds:
         tis, tos = np.ones_like(tis), counts.holds("pass")
-    return np.array([tis & ~tos, tos & ~tis, tis & tos, trig], float)
+    more = yields.value.shape[1] - len(tis)
+    matrix = np.pad(np.array([tis & ~tos, tos & ~tis, tis & tos, trig], float), (0, more))
+    matrix[4:, len(tis) :] = np.eye(more)
+    return yields.combine(matrix)
 
 
 class Grouping:
-    """The yields of one or more datasets in the four categories, and the ways to group them."""
+    """The yields of one or more datasets in the four categories, and the ways to group them.
+
+    Yields that are adjusted have N_sel, and the part of it that cannot be measured, as two more.
+    """
 
     def __init__(self, yields: Yields, recipe: Recipe, limits: Limits, options: Inference) -> None:
-        self.yields, self.limits, self.options = yields, limits, options
+        self.adjusted = yields if yields.value.shape[1] > len(TIS) else None
+        self.yields = yields.combine(np.eye(len(TIS), 6)) if self.adjusted else yields
+        self.limits, self.options = limits, options
         self.axes, self.kinds = (axes := recipe.axes), recipe.trigger.kinds
         self.shape = tuple(map(len, axes))
         self.dataset, self.bin = np.divmod(np.arange(len(self.yields.value)), prod(self.shape))
@@ -58,12 +67,16 @@ class Grouping:
         order = pooling.neighbour_order(self.yields, self.shape)
         return (np.arange(0, len(self.bin), len(order))[:, None] + order).ravel()
 
+    @cached_property
+    def separate(self) -> Array:
+        return pooling.with_hosts(self.yields, np.arange(len(self.bin)), self.bin)
+
     def efficiencies(self) -> dict[str, Efficiency]:
         return {kind: self._efficiency(kind) for kind in self.kinds}
 
     def _efficiency(self, kind: str) -> Efficiency:
-        everything, separate = np.zeros_like(self.bin), np.arange(len(self.bin))
-        bins = self._estimate(kind, self.axes, self.bin, self.bin if self.probes else separate)
+        everything = np.zeros_like(self.bin)
+        bins = self._estimate(kind, self.axes, self.bin, self.bin if self.probes else self.separate)
         total = self._grouped(kind, (), everything)
         by_name = {axis.name: axis for axis in self.axes}
         positions = dict(zip(by_name, self.positions, strict=True))
@@ -80,7 +93,7 @@ class Grouping:
             planes={pair: onto(*pair) for pair in combinations(positions, 2) if len(positions) > 2},
             total=total,
             measurable_total=self._grouped(kind, (), 1 * self.dead) if partly_dead else total,
-            ratio_of_sums=self._estimate(kind, (), everything, everything),
+            ratio_of_sums=self._estimate(kind, (), everything, everything, plain=True),
             _grouped=partial(self._grouped, kind),
         )
 
@@ -97,9 +110,10 @@ class Grouping:
         return float(coarser.value[0] - total.unclipped) / 3
 
     def _pool(self, groups: Array) -> Array:
-        if (key := groups.tobytes()) not in self._blocks and not self.probes:
+        if (key := groups.tobytes()) not in self._blocks and not (self.probes or self.adjusted):
             slices = self.dataset * (groups.max() + 1) + groups
-            self._blocks[key] = pooling.pool(self.yields, self.path, slices)
+            blocks = pooling.pool(self.yields, self.path, slices)
+            self._blocks[key] = pooling.with_hosts(self.yields, blocks, self.bin)
         return self._blocks.get(key, groups)
 
     def _grouped(self, kind: str, axes: tuple[Axis, ...], groups: Array) -> Estimate:
@@ -108,9 +122,20 @@ class Grouping:
         return self._estimate(kind, axes, groups, self._pool(groups), pooled=True)
 
     def _estimate(
-        self, kind: str, axes: tuple[Axis, ...], groups: Array, blocks: Array, pooled: bool = False
+        self,
+        kind: str,
+        axes: tuple[Axis, ...],
+        groups: Array,
+        blocks: Array,
+        *,
+        pooled: bool = False,
+        plain: bool = False,
     ) -> Estimate:
-        ratio = ratio_in_groups(kind, self.yields, blocks, groups, self.dead, self.options)
+        if self.adjusted and not plain:
+            ratio = adjusted_ratio(kind, self.adjusted, groups, self.options)
+        else:
+            own = self.dead, self.options, self.limits.correlation.size
+            ratio = ratio_in_groups(kind, self.yields, blocks, groups, *own)
         entries = self.yields.tallies[:, :3, 0].sum(axis=1)
         status = raise_to(ratio.status, self.limits.per_bin.get(kind, Status.OK))
         several = np.bincount(groups, entries > 0) > 1
@@ -126,15 +151,24 @@ class Grouping:
         def defined(part: Array) -> Array:
             return shaped(np.where(is_defined(status), part, np.nan))
 
-        details = {"raw": shaped(ratio.value)} if (status == Status.INVALID.rank).any() else {}
-        if pooled and not self.probes:
+        is_biased = np.isin(status, [Status.INVALID.rank, Status.TAGS_DISAGREE.rank]).any()
+        details = {"raw": shaped(ratio.value)} if is_biased else {}
+        if pooled and not (self.probes or self.adjusted):
             layers = blocks.reshape(-1, *self.shape)
             details |= {"block": layers[0] if len(layers) == 1 else layers}
+        if (pooled and not self.probes) or self.adjusted:
             details["extrapolated"] = defined(ratio.extrapolated)
         shown = *map(defined, (ratio.value.clip(0, 1), ratio.low, ratio.high)), shaped(names)
         spread = defined(ratio.own_variance), shaped(ratio.factors), self.yields.coupling
         numbers = *shown, defined(ratio.value), *spread
-        return Estimate(kind, axes, self.options.confidence, *numbers, details=details)
+        return Estimate(
+            kind,
+            axes,
+            self.options.confidence,
+            *numbers,
+            details=details,
+            passed=self.limits.passed,
+        )
 
     def counts(self, windows: Mapping[str, Yields]) -> dict[str, Signal]:
         """The signal in each category, and the contents of mass `windows`, with variances."""
@@ -152,9 +186,10 @@ class Grouping:
         if not self.probes:
             derived = {"tis_only": only_tis, "tos_only": only_tos, "sel": None}
             wanted |= {name: (self.yields, category) for name, category in derived.items()}
+            wanted |= {"sel": (self.adjusted, np.eye(6)[-2])} if self.adjusted else {}
         counts = {}
         for name, (yields, category) in wanted.items():
-            per_bin = self._count(yields, category, self.bin, np.arange(len(self.bin)))
+            per_bin = self._count(yields, category, self.bin, self.separate)
             value, variance = (np.reshape(part, self.shape) for part in per_bin)
             counts[name] = Signal(value=value, variance=variance, projections={})
             for axis, position in zip(self.axes, self.positions, strict=True):
@@ -165,6 +200,7 @@ class Grouping:
     @np.errstate(all="ignore")
     def _count(self, yields: Yields, category: Array | None, groups: Array, blocks: Array) -> Array:
         """Values and variances of a category in groups of bins. None stands for N_sel."""
+        groups = groups[: len(yields.value)]  # mass windows have no strata
         gradient = np.broadcast_to(category if category is not None else 0, yields.value.shape)
         if category is None:
             pooled = sum_by(blocks, yields.value, blocks.max() + 1)[blocks]

@@ -75,6 +75,16 @@ def pool(yields: Yields, path: Array, slices: Array) -> Array:
     return blocks
 
 
+def with_hosts(yields: Yields, blocks: Array, bins: Array) -> Array:
+    """A dataset's block with too little TISTOS joins, in each bin, the dataset that has most."""
+    if len(bins) == bins.max() + 1:
+        return blocks
+    own = yields.value @ TISTOS, variance_of(yields, TISTOS)
+    size = _MARGIN * effective_size(*(np.bincount(blocks, part) for part in own))[blocks]
+    host = size.reshape(-1, bins.max() + 1).argmax(axis=0)[bins] * (bins.max() + 1) + bins
+    return np.unique(np.where(size < MIN_TISTOS, blocks[host], blocks), return_inverse=True)[1]
+
+
 def below_threshold(yields: Yields, positions: Array) -> Array:
     """The bins in which TIS candidates show that TOS hardly happens.
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from ..counts import Counts, CutFlow, Input, Recipe
 from ..settings import AsDict
-from .tistos import Inference
+from .assumptions import passed_levels
+from .ratio import Inference
 
 _PACKAGES = ("coffea-tistos", "numpy", "awkward", "uproot", "hist", "coffea", "zfit", "hepstats")
 _AS_THEY_ARE = ("expressions", "lines", "candidates_per_event", "skipped", "versions")
@@ -30,6 +31,7 @@ class Record:
     skipped: dict[str, str]
     versions: dict[str, str]
     luminosity: Mapping[str, float] | None = None
+    passed: Mapping[str, float] = field(default_factory=dict)  # the share, for each other level
     samples: Mapping[str, Sequence["Record"]] = field(default_factory=dict)  # and their datasets
 
     @classmethod
@@ -40,7 +42,7 @@ class Record:
         ledger = reduce(lambda a, b: a.merge(b, same_lines=False)[0], ledgers)
         inputs = {key: entry for counts in datasets for key, entry in counts.ledger.inputs.items()}
         multiplicity = ledger.candidates / ledger.events if ledger.events else None
-        rest = multiplicity, ledger.skipped, _versions()
+        rest = multiplicity, ledger.skipped, _versions(), None, passed_levels(ledger.evidence)
         asked = datasets[0].recipe, inference, background, refit, ledger.flow
         return cls(*asked, list(inputs.values()), ledger.expressions, ledger.lines, *rest)
 
@@ -57,7 +59,7 @@ class Record:
         chosen = {"background": self.background, "refit": self.refit}
         sizes = ({"entries": sum(b - a for a, b in entry.ranges)} for entry in self.inputs)
         samples = {name: [own.to_dict() for own in each] for name, each in self.samples.items()}
-        optional = {"luminosity": self.luminosity, "samples": samples}
+        optional = {"luminosity": self.luminosity, "passed": self.passed, "samples": samples}
         return {
             "settings": self.recipe.identity | self.inference.model_dump() | chosen,
             "flow": self.flow.to_dict(),
@@ -71,7 +73,9 @@ class Record:
         inference = Inference.parse({key: settings[key] for key in Inference.model_fields})
         asked = Recipe.from_identity(settings), inference, settings["background"], settings["refit"]
         inputs = [Input(own["path"], own["tree"], own["ranges"]) for own in stored["inputs"]]
-        rest = {key: stored[key] for key in (*_AS_THEY_ARE, "luminosity") if key in stored}
+        rest = {
+            key: stored[key] for key in (*_AS_THEY_ARE, "luminosity", "passed") if key in stored
+        }
         samples = stored.get("samples", {}).items()
         rest["samples"] = {name: list(map(cls.from_dict, each)) for name, each in samples}
         return cls(*asked, CutFlow.from_dict(stored["flow"]), inputs, **rest)

@@ -3,14 +3,17 @@
 from dataclasses import dataclass, field
 
 from ..counts import Counts, Loss
+from ..counts.cells import ENTRIES, by_stratum
 from ..settings import Filter, TisTos, matches
 from ..stats import Status
+from .assumptions import Correlation, filtered_levels, odd_tags, preselections
 
 # With this many TISTOS candidates, a cell that stays empty is taken for a filter, not for chance.
 MIN_EVIDENCE = 10
 # A filter on a level's decision lets through a few candidates that are neither TIS nor TOS.
-NEITHER_SHARE = 0.02
-_SHARED = "They share their TIS decision, so errors may be too small; one_per_event=True keeps one."
+NEITHER_SHARE = 0.1
+ALL_PASSED = 0.995
+_SHARED = "The errors include what they share."
 
 
 @dataclass
@@ -20,6 +23,8 @@ class Limits:
     per_bin: dict[str, Status] = field(default_factory=dict)
     combined: dict[str, Status] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    correlation: Correlation = field(default_factory=Correlation)
+    passed: dict[str, float] = field(default_factory=dict)
 
     def impose(self, kinds: str, status: Status, *, only_combined: bool = False) -> None:
         for table in (self.combined,) if only_combined else (self.per_bin, self.combined):
@@ -27,7 +32,7 @@ class Limits:
                 table[kind] = max(table.get(kind, Status.OK), status, key=lambda s: s.rank)
 
 
-def check_sample(counts: Counts, limits: Limits, *, unfiltered: bool) -> None:
+def check_sample(counts: Counts, limits: Limits, *, unfiltered: bool, is_adjusted: bool) -> None:
     limits.notes += _bookkeeping(counts)
     if not isinstance(trigger := counts.recipe.trigger, TisTos):
         return
@@ -39,11 +44,27 @@ def check_sample(counts: Counts, limits: Limits, *, unfiltered: bool) -> None:
     if tistos == 0:
         limits.impose("tos tis trig", Status.NOT_MEASURABLE)
         limits.notes.append("Not measurable: no candidate is both TIS and TOS for these lines.")
-    if unfiltered or tistos < MIN_EVIDENCE:
-        return
+    if not unfiltered and tistos >= MIN_EVIDENCE:
+        _check_filters(counts, limits, is_adjusted=is_adjusted)
+    # A filter on the TOS line shows in the tags too, but it leaves the TIS efficiency right.
+    if (odd := odd_tags(counts.ledger.evidence)) and limits.per_bin.get("tos") != Status.FILTERED:
+        line = max(odd, key=odd.__getitem__)
+        limits.impose("tos tis trig", Status.TAGS_DISAGREE)
+        limits.notes.append(
+            f"The TOS efficiency is {odd[line]:+.0%} off where {line} gave the TIS. A prescale "
+            "that it shares with the TOS line does that, or a preselection. Use other TIS lines."
+        )
+
+
+def _check_filters(counts: Counts, limits: Limits, *, is_adjusted: bool) -> None:
+    entries = counts.entries.reshape(len(counts.cells), -1).sum(axis=1)
+    evidence = counts.ledger.evidence
     evident = [possible for possible, n in counts.ledger.exceptions.items() if n == 0]
     for tag, probe in (("tis", "tos"), ("tos", "tis")):
         causes = [f"fired {what}" for spoiled, what in evident if spoiled == tag]
+        causes += [
+            f"is TOS here or on {lines}" for lines in preselections(evidence) if tag == "tis"
+        ]
         if entries @ ~counts.holds(probe) == 0:
             causes = [f"is {probe.upper()}"]
         if causes:
@@ -54,13 +75,17 @@ def check_sample(counts: Counts, limits: Limits, *, unfiltered: bool) -> None:
                 f"candidates that are not {probe.upper()} are missing. If no filter was applied, "
                 "say so with unfiltered=True."
             )
-    for (spoiled, level), exceptions in counts.ledger.exceptions.items():
-        declared = counts.recipe.given or Filter("given", level) in evident
-        if spoiled == "upstream" and exceptions <= NEITHER_SHARE * entries.sum() and not declared:
+    is_corrected = is_adjusted or counts.has(by_stratum(ENTRIES))
+    for (spoiled, level), neither in counts.ledger.exceptions.items():
+        if spoiled != "upstream" or Filter("given", level) in evident:
+            continue
+        is_known = neither <= NEITHER_SHARE * entries.sum()
+        if not is_corrected if is_known else level in filtered_levels(evidence):
             limits.impose("tos tis trig", Status.UPSTREAM_FILTER)
+            cause = "" if is_known else " Not all of its lines are in the file."
             limits.notes.append(
-                f"The candidates are TIS or TOS at {level}, which ties TIS to TOS at this level. "
-                f"Require TOS at {level} with `given`."
+                f"The candidates are TIS or TOS at {level}, which ties TIS to TOS at this level."
+                f"{cause} Require TOS at {level} with `given`."
             )
 
 

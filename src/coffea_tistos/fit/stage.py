@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..stats import Array
-from .likelihood import Likelihood
+from ..stats import Array, normalised
+from .likelihood import Likelihood, solve
 from .minimise import Minima, batches
 
 
@@ -48,6 +48,13 @@ class Stage:
     def evaluation(self) -> Evaluation:
         each = map(self._evaluate, batches(self.likelihood))
         return Evaluation(*map(np.concatenate, zip(*each, strict=True)))
+
+    def sweights(self) -> Array:
+        """The signal's, from each fit's own shapes, as fits x cells x mass bins."""
+        curves = self.evaluation.curves.astype(float)
+        shares = np.nan_to_num(normalised(curves))
+        weighted = shares / np.maximum(curves.sum(axis=2, keepdims=True), self.likelihood.floor)
+        return self.likelihood.layout.is_signal @ solve(weighted @ shares.mT, weighted)
 
     def _evaluate(self, batch: slice) -> Evaluation:
         """The sandwich estimate. A template of n candidates adds multinomial noise."""

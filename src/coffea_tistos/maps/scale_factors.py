@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, Self
 import numpy as np
 
 from ..efficiency.estimate import Estimate
+from ..efficiency.sample import ALL_PASSED
 from ..errors import InputError
 from ..files import PathLike, write_text
 from ..settings.axes import Axis, describe_axis, is_category, same_bins
@@ -59,6 +60,17 @@ class Systematics:
         return np.sqrt(sum((shift**2 for shift in self.sources.values()), 0 * self.nominal.value))
 
 
+def unequal_levels(*both: Estimate) -> list[str]:
+    """The trigger levels that filtered one sample, and that many in the other did not pass."""
+    shares = {
+        level: sorted(own.passed[level] for own in both)
+        for level in both[0].passed.keys() & both[1].passed.keys()
+    }
+    return sorted(
+        x for x, (low, high) in shares.items() if high >= ALL_PASSED and low < high - 0.05
+    )
+
+
 @np.errstate(all="ignore")
 def scale_factor(data: Estimate, simulation: Estimate) -> Estimate:
     """Data over simulation. Each bound adds the two intervals' relevant halves in quadrature.
@@ -69,6 +81,7 @@ def scale_factor(data: Estimate, simulation: Estimate) -> Estimate:
         raise InputError("data and simulation need the same bins and confidence level")
     status = np.maximum(ranks_of(data.status), ranks_of(simulation.status))
     status = raise_to(status, Status.NO_SIGNAL, simulation.value == 0)
+    status = raise_to(status, Status.UNEQUAL_CONDITIONS, bool(unequal_levels(data, simulation)))
     inverse = np.where(is_defined(status), 1 / simulation.value, np.nan)
     value = data.value * inverse
     down = inverse * np.hypot(data.value - data.low, value * (simulation.high - simulation.value))

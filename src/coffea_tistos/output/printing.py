@@ -14,8 +14,9 @@ from ..counts import Loss
 from ..efficiency.estimate import Efficiency
 from ..efficiency.grouping import Signal
 from ..efficiency.record import Record
+from ..efficiency.sample import ALL_PASSED
 from ..fit.results import Fits
-from ..settings import Axis
+from ..settings import AsDict, Axis
 from ..stats.status import MEANINGS
 from ..tables import TITLES, Table, bin_labels, interval
 
@@ -32,6 +33,8 @@ class Findings:
     fits: Fits = field(default_factory=Fits)
     datasets: dict[str, Self] = field(default_factory=dict)
     sweights: SWeights | None = None
+    plain: Self | None = None  # without the adjustment
+    adjustment: AsDict = field(default_factory=dict)
 
     @property
     def efficiencies(self) -> dict[str, Efficiency]:
@@ -39,16 +42,31 @@ class Findings:
 
 
 def table(result: Findings) -> Table:
+    named = {TITLES[kind]: own for kind, own in result.efficiencies.items()}
+    if result.plain:
+        named["plain TOS"] = result.plain.efficiencies["tos"]
+    parts = named.values()
+
     def rows() -> Iterator[list[str]]:
-        parts = result.efficiencies.values()
         yield ["total", "", *(interval(part.total) for part in parts)]
         for axis in result.axes:
             for i, label in enumerate(bin_labels(axis)):
                 cells = (interval(part.projections[axis.name], (i,)) for part in parts)
                 yield ["" if i else axis.name, label, *cells]
 
-    header = ["", "", *(TITLES[kind] for kind in result.efficiencies)]
-    return Table(header, rows(), _heading(result.record), remarks(result))
+    above = _heading(result.record) + _adjustment(result.adjustment)
+    return Table(["", "", *named], rows(), above, remarks(result))
+
+
+def _adjustment(summary: AsDict) -> list[str]:
+    if not summary:
+        return []
+    shares = sorted(summary["shares"].items(), key=lambda item: -abs(item[1]))
+    scales = (f"{TITLES[role]} {scale:.3f}" for role, scale in summary["scales"].items())
+    return [
+        f"Shares of the adjustment: {', '.join(f'{name} {share:.0%}' for name, share in shares)}",
+        f"Observed over modelled chances: {', '.join(scales)}",
+    ]
 
 
 def _heading(record: Record) -> list[str]:
@@ -57,6 +75,10 @@ def _heading(record: Record) -> list[str]:
         steps = {s: f"fail {s.subject}" if s.loss == Loss.CUT else s for s in flow.lost}
         lost = (f"{n:,} {steps[step]}" for step, n in flow.lost.items() if n)
         lines.append("; ".join([f"{flow.left:,} of {flow.read:,} candidates counted", *lost]))
+    if levels := [level for level, share in record.passed.items() if share >= ALL_PASSED]:
+        lines.append(f"Conditional on {' and '.join(levels)}, which all candidates passed")
+    if names := record.recipe.adjust_for:
+        lines.append(f"Adjusted for {', '.join(names)}")
     intervals = f"{100 * record.inference.confidence:g}% {record.inference.interval} intervals"
     return [*lines, f"Method: {record.background['method']}; {intervals}"]
 

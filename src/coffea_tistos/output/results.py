@@ -56,7 +56,7 @@ def to_dict(result: Findings) -> dict[str, Any]:
         "sweights": result.sweights and vars(result.sweights),
         "record": result.record.to_dict(),
         "datasets": {name: to_dict(part) for name, part in result.datasets.items()},
-    }
+    } | ({"plain": to_dict(result.plain), "adjustment": result.adjustment} if result.plain else {})
 
 
 def _stored(efficiency: Efficiency) -> dict[str, object]:
@@ -74,11 +74,11 @@ def _stored(efficiency: Efficiency) -> dict[str, object]:
 def _from_dict(stored: AsDict, make: type[Loaded]) -> Loaded:
     axes, record = tuple(map(to_axis, stored["axes"])), Record.from_dict(stored["record"])
     components = {stored["signal"]: stored["efficiencies"]} | stored["other_components"]
-    table, confidence = stored["sweights"], record.inference.confidence
+    table = stored["sweights"]
     return make(
         axes=axes,
         components={
-            name: {kind: _efficiency(part, kind, axes, confidence) for kind, part in parts.items()}
+            name: {kind: _efficiency(part, kind, axes, record) for kind, part in parts.items()}
             for name, parts in components.items()
         },
         counts=_arrays(stored["counts"]),
@@ -86,11 +86,13 @@ def _from_dict(stored: AsDict, make: type[Loaded]) -> Loaded:
         notes=stored["notes"],
         record=record,
         datasets={name: _from_dict(part, make) for name, part in stored["datasets"].items()},
+        plain=_from_dict(stored["plain"], make) if "plain" in stored else None,
+        adjustment=stored.get("adjustment", {}),
         sweights=table and SWeights(**table | _arrays({k: table[k] for k in ("edges", "table")})),
     )
 
 
-def _efficiency(stored: AsDict, kind: str, axes: Sequence[Axis], confidence: float) -> Efficiency:
+def _efficiency(stored: AsDict, kind: str, axes: Sequence[Axis], record: Record) -> Efficiency:
     by_name = {axis.name: axis for axis in axes}
 
     def read(part: AsDict, *names: str) -> Any:
@@ -98,7 +100,8 @@ def _efficiency(stored: AsDict, kind: str, axes: Sequence[Axis], confidence: flo
         arrays["status"] = np.array(part["status"], object)
         arrays["coupling"] = arrays["coupling"].reshape([len(arrays["coupling"])] * 2)
         numbers, own = {key: arrays.pop(key) for key in _ARRAYS}, tuple(by_name[n] for n in names)
-        return Estimate(kind, own, confidence, **numbers, details=arrays)
+        head = kind, own, record.inference.confidence
+        return Estimate(*head, **numbers, details=arrays, passed=record.passed)
 
     return Efficiency(
         **vars(read(stored["bins"], *by_name)),

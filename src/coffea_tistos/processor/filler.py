@@ -12,6 +12,7 @@ from typing import Any
 import awkward as ak
 
 from ..counts import STRUCTURE, Branches, Column, Columns, Counts, Recipe, Recipes, is_computed
+from ..counts.drawing import Draw
 from ..counts.filling import empty_counts, fill, place
 from ..inputs.wide_trees import fast_zlib
 from ..settings import Events, Flags
@@ -19,6 +20,7 @@ from ..settings import Events, Flags
 NOMINAL = "nominal"
 Filled = dict[tuple[str, str], Counts]  # by the recipe's name and the variation of the weights
 FAN_IN = 8
+CHECKED = "tistos_checked"  # in a chunk's metadata
 _EVERYTHING, _SELECTION, _WEIGHT = "all events", "the selection", "the weight "
 Resolved = Mapping[str, Flags]
 Variations = Mapping[str, Column]
@@ -42,8 +44,9 @@ class Filler:
         if hasattr(selection, "require"):  # coffea's PackedSelection
             selection = selection.all(*selection.names)
         branches = Branches(events)
-        work = partial(_fill_chunk, self.recipes, flags := self._resolved(branches))
-        if not hasattr(events, "npartitions"):
+        is_lazy, flags = hasattr(events, "npartitions"), self._resolved(branches)
+        work = partial(_fill_chunk, self.recipes, flags, not is_lazy and _is_checked(events))
+        if not is_lazy:
             return work(branches, weights, selection)
         total = _summed(work, _needed(self.recipes, flags, branches), weights, selection)
         return {(name, own): total[name, own] for name in self.recipes for own in weights}
@@ -64,13 +67,32 @@ class Filler:
             part.ledger.record(chunk["fileuuid"] if has_uuid else chunk["filename"], *where)
         return {chunk.get("dataset", ""): self._output(counts)}
 
+    def draw(self, events: Events) -> dict[str, Draw]:
+        """What an adjustment is learned from."""
+        flags = self._resolved(branches := Branches(events))
+        with fast_zlib():
+            return {
+                n: Draw.of(own, own.view(branches), flags[n]) for n, own in self.recipes.items()
+            }
+
     def _output(self, counts: dict[str, Counts]) -> Any:
         return counts
 
 
+def _is_checked(events: Events) -> bool:
+    """The assumptions are tested on the first chunk of a file, unless a job has chosen fewer."""
+    chunk = getattr(events, "metadata", None)
+    return chunk.get(CHECKED, not chunk.get("entrystart")) if isinstance(chunk, Mapping) else True
+
+
 @fast_zlib()
 def _fill_chunk(
-    recipes: Recipes, flags: Resolved, branches: Branches, weights: Variations, selection: Column
+    recipes: Recipes,
+    flags: Resolved,
+    check: bool,
+    branches: Branches,
+    weights: Variations,
+    selection: Column,
 ) -> Filled:
     views: dict[Hashable, Columns] = {}
     filled = {}
@@ -81,7 +103,7 @@ def _fill_chunk(
             placing = partial(place, recipe, views[seen], weight, selection)
             # Only the nominal weights can be shared, and keeping the others would take memory.
             placed = views[seen].once(recipe.keys, placing) if len(weights) == 1 else placing()
-            filled[name, variation] = fill(recipe, views[seen], flags[name], placed)
+            filled[name, variation] = fill(recipe, views[seen], flags[name], placed, check=check)
     return filled
 
 

@@ -2,29 +2,48 @@
 
 import hashlib
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import add
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
-from ..counts import Counts, Recipes, absent_line, empty_counts, join, load_counts, save_counts
+import numpy as np
+
+from ..counts import (
+    Adjustment,
+    Counts,
+    Recipe,
+    Recipes,
+    absent_line,
+    empty_counts,
+    join,
+    load_counts,
+    save_counts,
+)
+from ..counts.drawing import SIZE
+from ..counts.learning import learn
 from ..errors import InputError, UnreadableFileError, prefixed
 from ..files import check_writable
-from ..inputs.chunks import Wanted, check_branches, open_chunks
+from ..inputs.chunks import Chunk, Wanted, check_branches, open_chunks
 from ..inputs.survey import File, Survey, survey
 from ..settings import Dataset, Range, TisTos
+from ..stats import hash_rows
 from .execution import Execution
-from .filler import Filler
+from .filler import CHECKED, Filler
 
 TASK_ENTRIES = 200_000, 4_000_000  # each task opens its file
 MIN_TASKS = 4
+CHECKED_ENTRIES, MAX_CHECKED_FILES = 150_000, 8
+FIRST_DRAW, BLOCK = 1_500_000.0, 100_000
+Process = Callable[[Chunk], dict[str, Any]]
 
 
 class Task(NamedTuple):
     file: File
     steps: tuple[Range, ...]
+    checked: Range | None = None  # the step that tests the assumptions
 
     @property
     def path(self) -> str:
@@ -33,7 +52,7 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True)
 class Partial:
-    counts: dict[str, Counts] = field(default_factory=dict)
+    counts: dict[str, Any] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
 
     def __add__(self, other: "Partial") -> "Partial":
@@ -66,8 +85,9 @@ class Job:
         size = min(max(entries // n_tasks, TASK_ENTRIES[0]), TASK_ENTRIES[1])
         # Tasks travel, so they name only the branches that they use.
         used = {names: tuple(filter(wanted, names)) for names in {file.names for file in files}}
+        checked = _to_check(files)
         tasks = [
-            Task(replace(file, names=used[file.names], steps=()), steps)
+            Task(replace(file, names=used[file.names], steps=()), steps, checked.get(file.identity))
             for file in files
             # A file that fails half way can be dropped whole only if it is one task.
             for steps in ([file.steps] if skip else _group(file.steps, size))
@@ -94,13 +114,36 @@ class Job:
     def only(self, names: Collection[str]) -> "Job":
         return replace(self, recipes={name: self.recipes[name] for name in names})
 
+    def _work(self, process: Process) -> Callable[[Task], Partial]:
+        return partial(
+            _run_task, process, self.wanted, self.metadata, self.execution.skip_bad_files
+        )
+
+    def learned(self) -> Recipes:
+        """With the models of those that adjust. Blocks of entries are read until they suffice."""
+        open_ = {n: own for n, own in self.recipes.items() if own.adjust_for and not own.adjustment}
+        drawn, work, done, share = Partial(), self._work(Filler(open_).draw), 0.0, FIRST_DRAW
+        share /= max(sum(_entries(task.steps) for task in self.tasks), 1)
+        while open_ and self.tasks and done < 1:
+            blocks = (task._replace(steps=_blocks(task, done, share)) for task in self.tasks)
+            if tasks := [task for task in blocks if task.steps]:
+                sums = self.execution.workers.sums(work, tasks, early=False)
+                drawn = sum((part for _, part in sums), drawn)
+            if (least := min(map(len, drawn.counts.values()), default=0)) >= SIZE:
+                break
+            done, share = share, share * min(1.3 * SIZE / max(least, 1), 10)
+        found = {
+            n: replace(open_[n], adjustment=learn(open_[n], d)) for n, d in drawn.counts.items()
+        }
+        return {**self.recipes, **found}
+
     def run(self) -> dict[str, Counts]:
         execution, checkpoint = self.execution, self.execution.checkpoint
         if checkpoint and self.wanted is None:
             raise InputError("a checkpoint cannot tell whether a function changed; use expressions")
         done, total = self._resume()
-        setting = Filler(self.recipes), self.wanted, self.metadata, execution.skip_bad_files
-        work = partial(_run_task, *setting)
+        recipes = self.learned()
+        work = self._work(partial(_counts_of, Filler(recipes)))
         sums = execution.workers.sums(work, self.tasks[done:], early=bool(checkpoint))
         sizes, saved = [_entries(task.steps) for task in self.tasks], time.monotonic()
         with execution.progress_bar(sum(sizes)) as advance:
@@ -113,7 +156,7 @@ class Job:
                     save_counts(checkpoint, total.counts, **notes)
                     saved = time.monotonic()
         if not self.tasks:
-            total = Partial({name: empty_counts(own) for name, own in self.recipes.items()})
+            total = Partial({name: empty_counts(own) for name, own in recipes.items()})
         if not total.counts:
             raise InputError(f"no file could be read; {next(iter(total.skipped.values()))}")
         for counts in total.counts.values():
@@ -129,6 +172,13 @@ class Job:
             if notes.get("key") == self.key:
                 return notes["done"], Partial(counts, notes["skipped"])
         return 0, Partial()
+
+
+def adjustment_of(recipe: Recipe, dataset: Dataset, execution: Execution) -> Adjustment:
+    job = Job.plan({"": replace(recipe, adjustment=None)}, dataset, execution, whole=True)
+    if (found := job.learned()[""].adjustment) is None:
+        raise InputError("there is nothing to learn, without `adjust_for` or without entries")
+    return found
 
 
 def plan_jobs(
@@ -174,13 +224,38 @@ def _group(steps: tuple[Range, ...], size: int) -> Iterator[tuple[Range, ...]]:
             first = last
 
 
+def _to_check(files: list[File]) -> dict[str, Range]:
+    """The first step of a few files, whatever their order."""
+    chosen: dict[str, Range] = {}
+    for file in sorted(files, key=lambda file: (-file.entries, file.identity))[:MAX_CHECKED_FILES]:
+        if _entries(chosen.values()) < CHECKED_ENTRIES:
+            chosen[file.identity] = file.steps[0]
+    return chosen
+
+
+def _blocks(task: Task, low: float, high: float) -> tuple[Range, ...]:
+    """Its entries in the blocks of its file whose random number lies between these."""
+    starts = np.arange(0, task.file.entries, BLOCK)
+    numbers = hash_rows([starts, np.array([task.file.entries])]) / 2.0**64
+    chosen = starts[(numbers >= low) & (numbers < high)].tolist()
+    cut = ((max(a, start), min(b, start + BLOCK)) for start in chosen for a, b in task.steps)
+    return tuple((a, b) for a, b in cut if a < b)
+
+
+def _counts_of(filler: Filler, chunk: Chunk) -> dict[str, Counts]:
+    return next(iter(filler.process(chunk).values()))
+
+
 def _run_task(
-    filler: Filler, wanted: Wanted | None, metadata: Mapping[str, object], skip: bool, task: Task
+    process: Process, wanted: Wanted | None, metadata: Mapping[str, object], skip: bool, task: Task
 ) -> Partial:
     try:
         with prefixed(task.path), open_chunks(task.file, task.steps, wanted, metadata) as chunks:
-            outputs = (counts for chunk in chunks for counts in filler.process(chunk).values())
-            return sum(map(Partial, outputs), Partial())
+            total = Partial()
+            for step, chunk in zip(task.steps, chunks, strict=True):
+                chunk.metadata[CHECKED] = step == task.checked
+                total += Partial(process(chunk))
+            return total
     except UnreadableFileError as error:
         if skip:
             return Partial(skipped={task.path: str(error)})

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..expressions.syntax import quote
 
 LEVELS = ("L0", "Hlt1", "Hlt2", "Spruce")
+MAX_LINES = 30  # of a level without an aggregate, to tell whether it fired
 ROLES = ("tis", "tos", "trig")
 AGGREGATE = re.compile(r"(L0|Hlt1|Hlt2|Spruce)(Global|Phys)")
 Menu = dict[str, dict[str, str]]
@@ -94,18 +95,60 @@ def filters_of(lines: dict[str, list[str]], menu: Menu) -> dict[Filter, str]:
             if role in lines and not implies(lines[role], group):
                 fired = " || ".join(menu["trig"][line] for line in group)
                 filters[Filter(role, " or ".join(group))] = fired
-    flagged = by_level(sorted(menu["tis"].keys() & menu["tos"].keys()))
-    for level in upstream_of(line for group in lines.values() for line in group):
-        group = flagged.get(level, [])
-        if group := [line for line in group if AGGREGATE.fullmatch(line)][-1:] or group:
-            tis, tos = (" || ".join(menu[r][line] for line in group) for r in ("tis", "tos"))
-            filters[Filter("upstream", level)] = f"{tis} || {tos}"
-            filters[Filter("given", level)] = tos
+    for level, (tos, tis) in upstream_flags(lines, menu).items():
+        filters[Filter("upstream", level)] = f"{tis} || {tos}"
+        filters[Filter("given", level)] = tos
     return filters
 
 
+def _any_line(lines: Iterable[str], menu: Mapping[str, str]) -> str:
+    """An aggregate stands for all the others."""
+    listed = sorted(lines)
+    return " || ".join(
+        menu[x] for x in [x for x in listed if AGGREGATE.fullmatch(x)][-1:] or listed
+    )
+
+
+def upstream_flags(lines: dict[str, list[str]], menu: Menu) -> dict[str, tuple[str, str]]:
+    """TOS and TIS at each earlier level whose flags the file has."""
+    flagged = by_level(menu["tis"].keys() & menu["tos"].keys())
+    levels = upstream_of(line for group in lines.values() for line in group)
+    each = ((level, flagged[level]) for level in levels if level in flagged)
+    return {x: (_any_line(own, menu["tos"]), _any_line(own, menu["tis"])) for x, own in each}
+
+
+class Hints(NamedTuple):
+    """What else a file has that can test the assumptions. It is read for a part of the sample."""
+
+    variables: list[str]
+    tags: dict[str, str]  # the TIS of each line, if there are several
+    other_tos: dict[str, str]  # TOS on those of them that are not measured
+    levels: dict[str, str]  # whether each other level fired
+
+
+def usual_variables(particle: str | None) -> list[str]:
+    """Those that often drive both TIS and TOS."""
+    own = ("P", "PT", "ETA", "TAU", "BPVLTIME", "OWNPVLTIME") if particle else ()
+    return [*(f"{particle}_{name}" for name in own), "nPVs", "nTracks", "nLongTracks", "nSPDHits"]
+
+
+def hints_of(lines: dict[str, list[str]], menu: Menu, variables: list[str]) -> Hints:
+    tags = {line: menu["tis"][line] for line in lines.get("tis", ())}
+    others = sorted(tags.keys() & menu["tos"].keys() - set(lines.get("tos", tags)))
+    other_tos = {" or ".join(others): _any_line(others, menu["tos"])} if others else {}
+    flagged = menu["tis"].keys() & menu["tos"].keys()
+    fired = {line: f"{menu['tis'][line]} || {menu['tos'][line]}" for line in flagged} | menu["trig"]
+    measured, levels = {"other", *map(level_of, lines.get("tos", ()))}, {}
+    for level, group in by_level(fired).items() if "tos" in lines else ():
+        if level not in measured and (
+            len(group) <= MAX_LINES or any(map(AGGREGATE.fullmatch, group))
+        ):
+            levels[level] = _any_line(group, fired)
+    return Hints(variables, tags if len(tags) > 1 else {}, other_tos, levels)
+
+
 def may_need(patterns: list[str], branch: str, particle: str) -> bool:
-    """Whether this is a flag of these lines, or one that can show a filter before them."""
+    """Whether this is a flag of these lines, or one that can show a filter at another level."""
     line, role = parse_flag(branch, particle) or ("", "")
-    is_upstream = role != "trig" and level_of(line) in upstream_of(patterns)
-    return bool(line) and (is_upstream or any(matches(pattern, line) for pattern in patterns))
+    is_elsewhere = level_of(line) not in {"other", *map(level_of, patterns)} and bool(role)
+    return bool(line) and (is_elsewhere or any(matches(pattern, line) for pattern in patterns))

@@ -12,7 +12,21 @@ from pydantic import Field, PlainValidator, model_validator
 
 from ..errors import InputError, unknown
 from .base import REQUIRED, AsDict, Many, Settings, Takes, default, replacing
-from .lines import ROLES, Filter, combine, filters_of, find_lines, find_particles, matches, may_need
+from .lines import (
+    ROLES,
+    Filter,
+    Hints,
+    combine,
+    filters_of,
+    find_lines,
+    find_particles,
+    hints_of,
+    matches,
+    may_need,
+    upstream_flags,
+    upstream_of,
+    usual_variables,
+)
 from .quantity import Quantity, QuantityLike, label_of, to_quantity
 
 Names = Collection[str]
@@ -26,6 +40,8 @@ class Flags:
     conditions: dict[str, Quantity]  # for each of tis, tos and trig, or for pass
     lines: dict[str, list[str]] = field(default_factory=dict)  # that each matched
     filters: dict[Filter, Quantity] = field(default_factory=dict)  # evident if true for everyone
+    upstream: dict[str, tuple[str, str]] = field(default_factory=dict)  # each level's TOS and TIS
+    hints: Hints = field(default_factory=lambda: Hints([], {}, {}, {}))
 
 
 class PassFail(Settings):
@@ -117,6 +133,10 @@ class TisTos(Settings):
             return ()
         return (given,) if isinstance(given, str) else given if isinstance(given, tuple) else ()
 
+    @property
+    def earlier_levels(self) -> tuple[str, ...]:
+        return upstream_of(pattern for role in ROLES for pattern in self.patterns(role))
+
     def _condition(self, role: str) -> Quantity | None:
         given = getattr(self, role)
         if isinstance(given, bool) or self.patterns(role):
@@ -147,6 +167,8 @@ class TisTos(Settings):
 
     def may_read(self, name: str) -> bool:
         """Whether resolving the lines could use this branch."""
+        if name in usual_variables(self.particle):
+            return True
         if self.particle is None or not name.endswith(("_TIS", "_TOS", "_Dec", "Decision")):
             return False
         patterns = [pattern for role in ROLES for pattern in self.patterns(role)]
@@ -172,7 +194,9 @@ class TisTos(Settings):
         filters: dict[Filter, Quantity] = {}
         if "tis" not in lines and "trig" in conditions:
             filters[Filter("tis", "Trig")] = conditions["trig"]
-        return Flags(conditions, lines, filters | filters_of(lines, menu))
+        hints = hints_of(lines, menu, [n for n in usual_variables(self.particle) if n in names])
+        filters |= filters_of(lines, menu)
+        return Flags(conditions, lines, filters, upstream_flags(lines, menu), hints)
 
     def _match(self, patterns: Names, role: str, menu: Names, names: Names) -> list[str]:
         matched = set()

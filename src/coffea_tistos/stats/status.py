@@ -18,9 +18,11 @@ class Status(StrEnum):
     UNCONSTRAINED = "unconstrained"
     CURVED_BACKGROUND = "curved_background"
     EXTRAPOLATED = "extrapolated"
+    CORRELATED = "correlated_tis_tos"
     POOR_FIT = "poor_fit"
     COARSE_MASS_AXIS = "coarse_mass_axis"
     UPSTREAM_FILTER = "upstream_filter"
+    UNEQUAL_CONDITIONS = "unequal_conditions"
     INVALID = "invalid_use_fit_and_count"
     NO_TISTOS = "no_tistos"
     NO_SIGNAL = "no_signal"
@@ -28,6 +30,7 @@ class Status(StrEnum):
     TOO_FEW = "too_few_entries"
     EMPTY = "empty"
     NEEDS_SPECTRUM = "needs_reference_spectrum"
+    TAGS_DISAGREE = "tags_disagree"
     FILTERED = "filtered_sample"
     NOT_MEASURABLE = "not_measurable"
 
@@ -42,9 +45,12 @@ MEANINGS = {
     Status.CURVED_BACKGROUND: "the background is not linear, and the bias rivals the error; "
     "use fit-and-count, or closer sidebands",
     Status.EXTRAPOLATED: "it leans on bins below the trigger's threshold",
+    Status.CORRELATED: "TIS and TOS depend on the same variables within a bin; use `adjust_for`",
     Status.POOR_FIT: "the model misses the mass distribution, enough to move the result",
     Status.COARSE_MASS_AXIS: "the peak lies within two mass bins; raise `bins` in the model",
-    Status.UPSTREAM_FILTER: "an earlier trigger level filtered the sample; use `given`",
+    Status.UPSTREAM_FILTER: "an earlier level filtered the sample by unknown lines; use `given`",
+    Status.UNEQUAL_CONDITIONS: "data and simulation passed different levels; cut both alike",
+    Status.TAGS_DISAGREE: "the TOS efficiency depends on which line gave the TIS",
     Status.INVALID: "the mass shapes depend on the bin, which sPlot forbids; use fit-and-count",
     Status.NO_TISTOS: "there is no TISTOS signal, so the number of selected candidates is unknown",
     Status.NO_SIGNAL: "the denominator's signal yield is not positive",

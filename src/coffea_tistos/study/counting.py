@@ -34,7 +34,8 @@ class Plan:
     def add(self, datasets: Mapping[str, Dataset], execution: Execution) -> None:
         """Plan the jobs that fill the measurements from these datasets."""
         measurements, folder = self.measurements, self.folder
-        groups = _shared_files(datasets, any(m.recipe.functions for m in measurements.values()))
+        apart = any(own.recipe.functions or own.adjust_for for own in measurements.values())
+        groups = _shared_files(datasets, apart)
         for i, (files, owners) in enumerate(groups):
             # Only equal recipes share counts, so that no variation can change another's result.
             recipes: dict[str, Recipe] = {}
@@ -85,7 +86,7 @@ class Plan:
 def _shared_files(datasets: Mapping[str, Dataset], apart: bool) -> list[tuple[Dataset, set[str]]]:
     """Groups of files, each with the datasets that contain them, such as several run ranges.
 
-    Datasets stay `apart` if a function could ask which one it is looking at.
+    Datasets stay `apart` if a function could ask which one it is looking at, or to learn from.
     """
     groups: dict[object, tuple[Dataset, set[str]]] = {}
     owners: dict[Source, set[str]] = {}

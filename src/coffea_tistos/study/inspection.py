@@ -15,6 +15,7 @@ from ..expressions.syntax import quote
 from ..inputs.chunks import scan
 from ..inputs.trees import BOOKKEEPING, is_root, open_root, open_tree, trees_in
 from ..settings import LEVELS, Dataset, Source, find_lines, find_particles, level_of
+from ..settings.lines import usual_variables
 from ..stats import Array
 from ..tables import Table
 
@@ -115,7 +116,11 @@ def _measurement(columns: Columns, names: list[str], lines: list[Line]) -> dict[
     if best:
         trigger = {"particle": best.particle, "tis": [best.name], "tos": [best.name]}
         without = {} if "trig" in best.counts else {"trig": False}
-        return {"trigger": trigger | without, "axes": axes}
+        usual = (name for name in usual_variables(best.particle) if name in names)
+        others = [name for name in usual if name != axis[0] and len(_flat(columns, name))]
+        return {"trigger": trigger | without, "axes": axes} | (
+            {"adjust_for": others} if others else {}
+        )
     likely = sorted(names, key=lambda name: "pass" not in name.lower())
     flag = next((quote(n) for n in likely if set(np.unique(_flat(columns, n))) == {0, 1}), None)
     passes = flag or f"{quote(axis[0])} > {np.median(axis[1]):.4g}"

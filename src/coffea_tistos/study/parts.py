@@ -30,7 +30,7 @@ def _to_mask(given: object) -> LumiMask:
 
 
 class StudyDataset(Dataset):
-    """Datasets of one `period` are summed with their `luminosity`, data and simulation apart.
+    """Datasets of one `period` are summed, with simulation apart and weighted by `luminosity`.
 
     `cuts`, `weights` and `define` add to every measurement's. `background` replaces theirs. A
     `control` sample is not measured, but fills the templates that name it.
@@ -45,6 +45,11 @@ class StudyDataset(Dataset):
     define: dict[str, Quantity] = {}
     lumi_mask: Annotated[LumiMask, PlainValidator(_to_mask, str)] | None = None
     background: AnyMethod | None = None
+
+    @property
+    def weight(self) -> float:
+        """Data reflect their luminosity already."""
+        return self.luminosity if self.simulation else 1.0
 
 
 @dataclass
@@ -163,4 +168,5 @@ class StudyMeasurement(Measurement):
             "weights": (*weights, *change.more_weights),
             "define": {**define, **self.define, **dataset.define},
         }
+        changed |= {"adjust_for": (), "adjustment": None} if serves else {}
         return Measurement.parse(self.part(Measurement) | changed)

@@ -171,14 +171,14 @@ class Study(Settings):
                 index: own.for_each(_with_impure_simulation) for index, own in methods.items()
             }
         samples = {
-            role: {key.dataset: counts[key] * datasets[key.dataset].luminosity for key in own}
+            role: {key.dataset: counts[key] * datasets[key.dataset].weight for key in own}
             for role, own in keys.items()
             if role
         }
         return measurement.estimate(
             {key.dataset: counts[key] for key in keys[""]},
             methods[None],
-            luminosity={key.dataset: datasets[key.dataset].luminosity for key in keys[""]},
+            luminosity={key.dataset: datasets[key.dataset].weight for key in keys[""]},
             refit={index: own for index, own in methods.items() if index is not None},
             simulation=samples.pop(SIMULATION, None),
             controls=samples,

@@ -1,0 +1,116 @@
+"""`Adjustment`: each candidate's chances of TIS and of TOS, from models that did not see it."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..files import PathLike, plain, read_json, write_json
+from ..stats import Array, hash_rows
+from ..stats.logistic import expit
+from .binning import finder
+
+KIND, FORMAT = "an adjustment", 1
+_BLOCK = 2**15
+
+
+def as_numbers(values: Array) -> Array:
+    if values.dtype.kind not in "US":
+        return values
+    names, index = np.unique(values, return_inverse=True)
+    return np.array([zlib.crc32(str(name).encode()) for name in names], float)[index]
+
+
+def keys_of(columns: Sequence[Array]) -> Array:
+    """A hash of each candidate's values. It decides who is learned from, and in which fold."""
+    combined = np.zeros(len(columns[0]))
+    with np.errstate(all="ignore"):
+        for i, values in enumerate(columns):
+            combined += np.where(np.isfinite(values), values, -1) * np.sqrt(np.pi + i)
+    return hash_rows([combined.view(np.int64)])
+
+
+def level_finder(edges: Array) -> Callable[[Array], Array]:
+    """The level between these edges. Undefined values have one more."""
+    find = finder(edges)
+    return lambda values: np.where(np.isnan(own := values.astype(float)), len(edges) + 1, find(own))
+
+
+class Marks(NamedTuple):
+    """For each candidate: TIS over its chance, TOS over its chance, and if either is near 0."""
+
+    tis: Array
+    tos: Array
+    blind: Array
+
+    @property
+    def selected(self) -> Array:
+        """Its share of N_sel (Das, Kennedy and Jewell, arXiv:2104.14091)."""
+        return self.tis + self.tos - self.tis * self.tos
+
+
+@dataclass(frozen=True, eq=False)
+class Adjustment:
+    """What `Measurement.learn` finds for `adjust_for`. Its file holds no pickle.
+
+    >>> measurement.learn("data.root").adjustment.save("adjustment.json")
+    """
+
+    variables: list[str]
+    edges: list[Array]  # between each variable's levels
+    # Each logit is a sum of `effects` (folds x TIS and TOS x levels), one for each variable, and a
+    # quadratic form (folds x TIS and TOS x trends x trends) in their `trends` (trends x levels).
+    effects: list[Array]
+    trends: list[Array]
+    couplings: Array
+    floors: Array  # of the two chances
+    summary: dict[str, Any]  # what a result shows of it
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self._stored()).encode()).hexdigest()[:16]
+
+    def _stored(self) -> dict[str, Any]:
+        return plain({name: getattr(self, name) for name in self.__dataclass_fields__})
+
+    def save(self, path: PathLike) -> None:
+        write_json(path, {"kind": KIND, "format": FORMAT} | self._stored())
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Adjustment":
+        stored = read_json(path, KIND, FORMAT)
+        edges = [np.array(own, float) for own in stored["edges"]]
+        effects, trends = ([np.array(x, "f4") for x in stored[k]] for k in ("effects", "trends"))
+        couplings, floors = (np.array(stored[key], "f4") for key in ("couplings", "floors"))
+        tables = edges, effects, trends, couplings, floors
+        return cls(stored["variables"], *tables, stored["summary"])
+
+    def chances(self, columns: Sequence[Array], keys: Array) -> Array:
+        """TIS and TOS x candidates."""
+        found, folds = np.empty((2, len(keys)), np.float32), keys % np.uint64(len(self.couplings))
+        finders = list(map(level_finder, self.edges))
+        for fold, coupling in enumerate(self.couplings):
+            members = np.flatnonzero(folds == fold)
+            for rows in np.split(members, range(_BLOCK, len(members), _BLOCK)):
+                levels = [find(own[rows]) for find, own in zip(finders, columns, strict=True)]
+                trends = np.vstack([t.take(i, 1) for t, i in zip(self.trends, levels, strict=True)])
+                logits = np.einsum("mtn,tn->mn", coupling @ trends, trends)
+                for effect, level in zip(self.effects, levels, strict=True):
+                    logits += effect[fold].take(level, axis=1)
+                found[:, rows] = expit(logits)
+        return found
+
+    def marks(self, inputs: Mapping[str, Array], tis: Array, tos: Array) -> Marks:
+        """`inputs` are the variables, and then any others that enter the keys."""
+        rows, found = np.flatnonzero(tis | tos), np.zeros((3, len(tis)))
+        columns = [as_numbers(values[rows]) for values in inputs.values()]
+        chances = self.chances(columns[: len(self.variables)], keys_of(columns))
+        floors = self.floors[:, None]
+        found[:2, rows] = np.array([tis[rows], tos[rows]]) / np.maximum(chances, floors)
+        found[2, rows] = (chances < floors).any(axis=0)
+        return Marks(*found)

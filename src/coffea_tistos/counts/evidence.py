@@ -1,0 +1,107 @@
+"""Sums over a bounded part of a sample, from which the assumptions of TISTOS can be tested."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from ..settings import Flags
+from ..stats import Array, z_score
+from .adjustment import level_finder
+from .columns import Columns
+
+Evidence = dict[str, list[float]]  # by "test:subject"; the lists add
+MAX_CANDIDATES = 100_000
+_SHARES = np.linspace(0, 1, 21)
+_SCORES = np.array([np.sign(x) * z_score(abs(x)) for x in _SHARES[1:] + _SHARES[:-1] - 1])
+
+
+class Part(NamedTuple):
+    """Some `rows` of a chunk, with their bins and their weights for the signal."""
+
+    rows: Array
+    bins: Array
+    weights: Array
+
+    def where(self, holds: Array) -> "Part":
+        return Part(*(own[holds[self.rows]] for own in self))
+
+
+class Slopes(NamedTuple):
+    """Sums within the bins, for the regression of a flag on some variables."""
+
+    score: Array
+    spread: Array
+    information: Array  # for the slopes of the flag's logit
+    noise: Array  # the covariance of the score
+    size: Array
+    flagged: Array
+
+    def flat(self) -> list[float]:
+        return np.concatenate([np.ravel(part) for part in self]).tolist()
+
+    @classmethod
+    def from_flat(cls, sums: list[float], n: int) -> "Slopes":
+        score, matrices, (size, flagged) = np.split(sums, [n, -2])
+        spread, information, noise = matrices.reshape(3, n, n)
+        return cls(score, spread, information, noise, size, flagged)
+
+
+def _slopes(part: Part, flag: Array, variables: Array) -> Slopes:
+    totals = np.bincount(part.bins, part.weights)
+    weights, flag = part.weights * (totals > 0)[part.bins], flag[part.rows]
+
+    def mean(values: Array) -> Array:
+        means = np.bincount(part.bins, weights * values) / np.where(totals > 0, totals, 1)
+        return means.clip(values.min(initial=0), values.max(initial=0))[part.bins]
+
+    chance, centred = mean(flag), np.array([own - mean(own) for own in variables])
+    pulls = weights * (flag - chance)
+    each = weights, weights * chance * (1 - chance), pulls**2
+    spread, information, noise = ((centred * own) @ centred.T for own in each)
+    return Slopes(centred @ pulls, spread, information, noise, weights.sum(), weights @ flag)
+
+
+def _scores(columns: Columns, names: list[str], rows: Array) -> Iterator[tuple[str, Array]]:
+    """Those that hold a number for each candidate, as normal scores."""
+    for name in names:
+        try:
+            values = columns.numbers(name)[rows]
+        except InputError:
+            continue
+        edges = np.quantile(np.nan_to_num(values[:: len(rows) // 2000 + 1]), _SHARES[1:-1])
+        distinct, first = np.unique(edges, return_index=True)
+        table = [own.mean() for own in np.split(_SCORES, first + 1)]
+        yield name, np.append(table, 0)[level_finder(distinct)(values)]
+
+
+def gather(columns: Columns, flags: Flags, part: Part) -> Evidence:
+    """`part` has candidates that are TIS or TOS."""
+    hints, truth = flags.hints, columns.truth
+    tis, tos = (truth(flags.conditions[role]) for role in ("tis", "tos"))
+    tagged, fired, evidence = part.where(tis), part.where(tos), Evidence()
+
+    def share(key: str, holds: Array) -> None:
+        evidence[key] = [len(holds), int(holds.sum())]
+
+    def flagged(own: Part, conditions: list[str]) -> Array:
+        return np.array([truth(condition)[own.rows] for condition in conditions], float)
+
+    for level, passed in hints.levels.items():
+        share(f"passed:{level}", truth(passed)[part.rows])
+    if not (len(tagged.rows) and len(fired.rows)):
+        return evidence
+    if scores := dict(_scores(columns, hints.variables, part.rows)):
+        table = np.array([*scores.values()])
+        for role, own, flag, other in (("tis", fired, tis, tos), ("tos", tagged, tos, tis)):
+            found = _slopes(own, flag, table[:, other[part.rows]])
+            evidence[f"{role} slopes:{' '.join(scores)}"] = found.flat()
+    for line, by_line in hints.tags.items():
+        evidence[f"tag:{line}"] = _slopes(tagged, tos, flagged(tagged, [by_line])).flat()
+    for lines, elsewhere in hints.other_tos.items():
+        share(f"other tos:{lines}", truth(elsewhere)[tagged.where(~tos).rows])
+    for level, (by_signal, by_rest) in flags.upstream.items():
+        found = _slopes(fired, truth(by_rest), flagged(fired, [by_signal]))
+        evidence[f"upstream:{level}"] = found.flat()
+    return evidence
