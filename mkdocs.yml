@@ -4,6 +4,7 @@ nav:
   - index.md
   - method.md
   - measuring.md
+  - assumptions.md
   - fits.md
   - templates.md
   - inputs.md

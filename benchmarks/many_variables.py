@@ -21,6 +21,7 @@ MEASUREMENT = ct.Measurement(
     adjust_for=OTHERS,
 )
 SIZES = {10_000: 600, 100_000: 300, 1_000_000: 100, 10_000_000: 20}  # and the number of toys
+DECAYS = {"B → Kee, L0": ("L0Electron", False), "B → Kee, Hlt1 after L0": ("Hlt1TrackMVA", True)}
 
 
 def generate(size, seed, purity=0.6):
@@ -75,36 +76,56 @@ def result_of(size, seed, measurement=MEASUREMENT):
     return learned.estimate(sum(others, learned.fill(first)))
 
 
-def trial(size, seed):
-    found = result_of(size, seed)
-    return [(*distances([r.tos], truth()[0]), r.tos.total) for r in (found.plain, found)]
+def b_to_kee(seed, line, filtered):
+    """The sample, cut to what its ntuple would hold, and the measurement."""
+    from decays import b_to_kee
+
+    events = b_to_kee(seed, False, 200_000)
+    tis = {"L0Electron": "L0Global", "Hlt1TrackMVA": "Hlt1Phys"}[line]
+    measurement = ct.Measurement(
+        trigger=ct.TisTos("B", tos=line, tis=tis, trig=False),
+        axes={"name": "B_PT", "edges": [0, 6000, 9000, 1e5]},
+        cuts=["isSignal", *["B_L0Global_Dec"] * filtered],
+        adjust_for=["L1_PT", "L2_PT", "K_PT", "B_ETA", "nTracks", "brem"],
+    )
+    return events, measurement
 
 
-def numbers(size, seed):
-    return [(p, t.value, t.low, t.high) for _, p, _, t in trial(size, seed)]
+@cache
+def truth_of(case):
+    if case in SIZES:
+        return truth()
+    each = (b_to_kee(10**6 + seed, *DECAYS[case]) for seed in range(40))
+    counts = sum(own.replace(adjust_for=()).fill(events) for events, own in each)
+    found = ct.closure(counts)
+    return found.true_bins["tos"], found.true_total["tos"]
+
+
+def trial(case, seed):
+    if case in SIZES:
+        result = result_of(case, seed)
+    else:
+        events, measurement = b_to_kee(seed, *DECAYS[case])
+        result = measurement.estimate(measurement.learn(events).fill(events))
+    bins, total = truth_of(case)
+    return [
+        (distances([own.tos], bins)[1], own.tos.total.value - total, own.tos.total.error)
+        for own in (result.plain, result)
+    ]
 
 
 if __name__ == "__main__":
     bench = Bench(__doc__, fraction=1.0)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    row(
-        "Candidates",
-        "Toys",
-        "",
-        "Bias, points",
-        "Error",
-        "Bias, sigma",
-        "Total covers",
-        "Bins cover",
-    )
+    row("Sample", "Toys", "", "Bias, points", "Error", "Total covers", "Bins cover")
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        for size, most in ((size, n) for size, n in SIZES.items() if bench.wants(f"{size:,};")):
+        for case, most in (SIZES | dict.fromkeys(DECAYS, 100)).items():
+            if not bench.wants(title := case if case in DECAYS else f"{case:,} candidates"):
+                continue
             n = round(most * bench.options.fraction)
-            found = zip(*pool.map(numbers, [size] * n, range(n), chunksize=5), strict=True)
+            found = zip(*pool.map(trial, [case] * n, range(n), chunksize=2), strict=True)
             for name, own in zip(("plain", "adjusted"), found, strict=True):
-                pulls, value, low, high = map(np.array, zip(*own, strict=True))
-                bias, error = value.mean() - truth()[1], (high - low).mean() / 2
-                total = np.mean((low < truth()[1]) & (truth()[1] < high))
-                bins = np.mean(abs(pulls[np.isfinite(pulls)]) < 1)
-                sizes = f"{100 * bias:+.2f}", f"{100 * error:.2f}", f"{bias / error:+.2f}"
-                row(f"{size:,}", n, name, *sizes, f"{total:.0%}", f"{bins:.0%}")
+                pulls, miss, error = map(np.array, zip(*own, strict=True))
+                covered = np.mean(abs(miss) < error), np.mean(abs(pulls[np.isfinite(pulls)]) < 1)
+                sizes = f"{100 * miss.mean():+.2f}", f"{100 * error.mean():.2f}"
+                row(title, n, name, *sizes, *(f"{share:.0%}" for share in covered))

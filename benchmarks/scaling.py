@@ -3,6 +3,8 @@
 import pickle
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import hist
 import numpy as np
@@ -131,6 +133,24 @@ def many_lines(bench):
     )
 
 
+def adjusting(bench):
+    from many_variables import MEASUREMENT as ADJUSTED, generate
+
+    paths = [bench.folder / f"seven{i}.root" for i in range(8)]
+    for seed, path in enumerate(paths):
+        if not path.exists():
+            toys.write_tree(path, generate(2_500_000, seed))
+    branches = ["B_*", *ADJUSTED.adjust_for]
+    with ThreadPoolExecutor(2) as pool, fast_zlib():
+        reading = best_time(lambda: [*pool.map(lambda path: only_reading([path], branches), paths)])
+    own = best_time(lambda: ADJUSTED.read(paths))
+    row("20 M, adjusted for seven variables", f"{own:.2f} s", f"only reading {reading:.2f} s")
+    plain = ADJUSTED.replace(adjust_for=())
+    checked = best_time(lambda: plain.read(paths[0]), 7)
+    with mock.patch("coffea_tistos.processor.job.MAX_CHECKED_FILES", 0):
+        row("the default checks", f"{checked - best_time(lambda: plain.read(paths[0]), 7):.2f} s")
+
+
 def many_fits(bench):
     rng = np.random.default_rng(0)
     events = toys.Toy().generate(10_000_000)
@@ -233,6 +253,15 @@ if __name__ == "__main__":
         run_interface(sys.argv[2], sys.argv[3:])
     else:
         bench = Bench(__doc__)
-        for part in (filling, interfaces, many_lines, growth, cluster, many_fits, report):
+        for part in (
+            filling,
+            interfaces,
+            many_lines,
+            adjusting,
+            growth,
+            cluster,
+            many_fits,
+            report,
+        ):
             if bench.wants(part.__name__):
                 part(bench)

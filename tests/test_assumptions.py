@@ -1,12 +1,12 @@
 """Samples on which TIS and TOS are not independent, or candidates are not."""
 
 import awkward as ak
+import dask_awkward as dak
 import hist
 import numpy as np
 import pytest
 from helpers import OTHER_TIS, TIS, TOS, measure, pull, select, toy_measurement
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import coffea_tistos as ct
 from coffea_tistos import toys
@@ -31,6 +31,8 @@ def test_hidden_variable_is_named_and_then_adjusted_for():
     assert pull(plain.tos.total, 0.6) < -10
     assert {plain.tos.total.status.item(), *plain.tos.status} == {"correlated_tis_tos"}
     assert "both depend on nPVs." in str(plain)
+    lazy = own.fill(dak.from_awkward(ak.Array(events), npartitions=2)).compute(scheduler="sync")
+    assert own.estimate(lazy).tos.total.status == "correlated_tis_tos"
     learned = own.replace(adjust_for=["nPVs", "nTracks"]).learn(events)
     result = learned.estimate(learned.fill(events))
     assert abs(pull(result.tos.total, 0.6)) < 2.5

@@ -98,7 +98,9 @@ def test_real_run_1_ntuple(shell, shared, line, counts, status):
     )
     total = result["efficiencies"]["tos"]["total"]
     assert total["status"] == status
-    assert total["value"] == (pytest.approx(counts[3] / counts[1]) if counts[3] else None)
+    tolerance = 0.01 if line == "Hlt1Phys" else 1e-9  # which is corrected for L0
+    expected = pytest.approx(counts[3] / counts[1], abs=tolerance) if counts[3] else None
+    assert total["value"] == expected
 
 
 @pytest.mark.parametrize(

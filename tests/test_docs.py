@@ -22,6 +22,7 @@ ANSWERS = {
     "measuring.md": {"result": OF_RESULT, "counts": OF_COUNTS},
     "fits.md": {"result": OF_RESULT},
     "templates.md": {"result": (lambda result: result.passing.total, 0.8105)},
+    "assumptions.md": {"result": OF_RESULT},
     "embedding.md": {"counts": OF_COUNTS},
     "clusters.md": {"counts": OF_COUNTS},
     "studies.md": {"total": (lambda systematics: systematics.nominal, 0.81 / 0.9)},

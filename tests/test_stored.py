@@ -94,3 +94,10 @@ def test_a_later_format_is_refused_with_advice(tmp_path):
     (tmp_path / "new.json").write_text('{"kind": "a result", "format": 2}')
     with pytest.raises(ct.InputError, match="upgrade coffea-tistos"):
         ct.Result.load(tmp_path / "new.json")
+
+
+def test_adjustment_1():
+    own = ct.Measurement(trigger=ct.TisTos(tis="i", tos="t", trig=False), adjust_for="x")
+    events = {"x": np.arange(40) % 2, "i": np.arange(40) % 3 == 0, "t": np.arange(40) % 5 > 1}
+    result = own.estimate(own.replace(adjustment=STORED / "adjustment_1.json").fill(events))
+    assert result.tos.total.value == pytest.approx(0.533184, abs=1e-5)

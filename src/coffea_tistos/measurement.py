@@ -162,6 +162,8 @@ class Measurement(Inference):
                 friends=friends or found.friends, friend_tree=friend_tree or found.friend_tree
             )
             return self.replace(adjustment=adjustment_of(self.recipe, found, Execution()))
+        if hasattr(found, "npartitions"):
+            raise InputError("learn from the files, or from events that have been computed")
         return self.replace(
             adjustment=learn(self.recipe, Filler({"": self.recipe}).draw(found)[""])
         )

@@ -17,6 +17,7 @@ from .binning import finder
 
 KIND, FORMAT = "an adjustment", 1
 _BLOCK = 2**15
+_STRIP = 512  # rows in one matrix product: too few for BLAS to start threads beside ours
 
 
 def as_numbers(values: Array) -> Array:
@@ -28,17 +29,29 @@ def as_numbers(values: Array) -> Array:
 
 def keys_of(columns: Sequence[Array]) -> Array:
     """A hash of each candidate's values. It decides who is learned from, and in which fold."""
-    combined = np.zeros(len(columns[0]))
-    with np.errstate(all="ignore"):
-        for i, values in enumerate(columns):
-            combined += np.where(np.isfinite(values), values, -1) * np.sqrt(np.pi + i)
-    return hash_rows([combined.view(np.int64)])
+    combined = np.zeros(len(columns[0]), np.uint64)
+    for values in columns:
+        combined += values.astype(float, copy=False).view(np.uint64)
+        combined ^= combined >> np.uint64(29)
+        combined *= np.uint64(0x9E3779B97F4A7C15)
+    return hash_rows([combined])
+
+
+def fold_of(keys: Array, n: int) -> Array:
+    return keys.astype(np.uint16) % np.uint16(n)
 
 
 def level_finder(edges: Array) -> Callable[[Array], Array]:
     """The level between these edges. Undefined values have one more."""
     find = finder(edges)
-    return lambda values: np.where(np.isnan(own := values.astype(float)), len(edges) + 1, find(own))
+
+    def levels(values: Array) -> Array:
+        found = find(values.astype(float, copy=False)).astype(np.intp)
+        if values.dtype.kind == "f":
+            found[np.isnan(values)] = len(edges) + 1
+        return found
+
+    return levels
 
 
 class Marks(NamedTuple):
@@ -92,17 +105,21 @@ class Adjustment:
 
     def chances(self, columns: Sequence[Array], keys: Array) -> Array:
         """TIS and TOS x candidates."""
-        found, folds = np.empty((2, len(keys)), np.float32), keys % np.uint64(len(self.couplings))
+        found, folds = np.empty((2, len(keys)), np.float32), fold_of(keys, len(self.couplings))
         finders = list(map(level_finder, self.edges))
         for fold, coupling in enumerate(self.couplings):
             members = np.flatnonzero(folds == fold)
-            for rows in np.split(members, range(_BLOCK, len(members), _BLOCK)):
+            for block in np.split(members, range(_BLOCK, len(members), _BLOCK)):
+                rows = np.resize(block, -(-len(block) // _STRIP) * _STRIP)
                 levels = [find(own[rows]) for find, own in zip(finders, columns, strict=True)]
                 trends = np.vstack([t.take(i, 1) for t, i in zip(self.trends, levels, strict=True)])
-                logits = np.einsum("mtn,tn->mn", coupling @ trends, trends)
+                strips = trends.reshape(len(trends), -1, _STRIP).swapaxes(0, 1)
+                logits = np.einsum("mstn,stn->msn", coupling[:, None] @ strips, strips).reshape(
+                    2, -1
+                )
                 for effect, level in zip(self.effects, levels, strict=True):
                     logits += effect[fold].take(level, axis=1)
-                found[:, rows] = expit(logits)
+                found[0, rows], found[1, rows] = expit(logits)
         return found
 
     def marks(self, inputs: Mapping[str, Array], tis: Array, tos: Array) -> Marks:
@@ -111,6 +128,8 @@ class Adjustment:
         columns = [as_numbers(values[rows]) for values in inputs.values()]
         chances = self.chances(columns[: len(self.variables)], keys_of(columns))
         floors = self.floors[:, None]
-        found[:2, rows] = np.array([tis[rows], tos[rows]]) / np.maximum(chances, floors)
-        found[2, rows] = (chances < floors).any(axis=0)
+        inverse = 1 / np.maximum(chances, floors)
+        own = inverse[0] * tis[rows], inverse[1] * tos[rows], np.logical_or(*chances < floors)
+        for whole, part in zip(found, own, strict=True):
+            whole[rows] = part
         return Marks(*found)

@@ -53,5 +53,5 @@ class Draw:
         order = self.keys >> np.uint64(2) << np.uint64(2) | self.cells
         _, first, index = np.unique(order, return_index=True, return_inverse=True)
         sums = np.array([np.bincount(index, own, len(first))[:SIZE] for own in self.sums])
-        keys, inputs, cells, _, bins = (own[..., first[:SIZE]] for own in self._arrays)
+        keys, inputs, cells, _, bins = (own.take(first[:SIZE], axis=-1) for own in self._arrays)
         return Draw(self.names, keys, inputs, cells, sums, bins)

@@ -69,7 +69,7 @@ def fill(recipe: Recipe, columns: Columns, flags: Flags, placed: Placed, *, chec
     ledger.spectrum = placed.spectrum
     for possible, holds in flags.filters.items():
         ledger.exceptions[possible] = flow.left - int(np.count_nonzero(columns.truth(holds) & kept))
-    if check and (any(flags.hints) or flags.upstream):
+    if check and (flags.hints.expressions or flags.upstream):
         ledger.evidence = _evidence(recipe, columns, flags, placed)
     marks = _marks(recipe, columns, flags, kept) if recipe.adjust_for else None
     ledger.adjustment = recipe.adjustment.summary if recipe.adjustment else {}

@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError
 from ..stats import Array
 from ..stats.logistic import fit_logistic
-from .adjustment import Adjustment
+from .adjustment import Adjustment, fold_of
 from .design import Design
 from .drawing import Draw
 from .filling import signal_weights
@@ -31,7 +31,9 @@ def learn(recipe: Recipe, draw: Draw) -> Adjustment:
     weights = signal_weights(recipe, draw.inputs[-1], weights)
     weights = weights * abs(weights.sum()) / max((weights**2 / sizes).sum(), 1e-300)
     folds = FOLDS if np.count_nonzero(np.diff(draw.keys)) >= MIN_DISTINCT else 1
-    ahead = ((draw.keys % np.uint64(folds)).astype(int)[:, None] - np.arange(folds)) % folds
+    ahead = (
+        fold_of(draw.keys, folds).astype(np.int8)[:, None] - np.arange(folds, dtype=np.int8)
+    ) % folds
     design, fitted, means = Design(inputs, sizes), [], []
     for flag, rows, steps in zip(flags, flags[::-1], ([1, 2], [3, 4]), strict=True):
         seen = weights[rows, None] * (np.isin(ahead[rows], steps) | (folds == 1))

@@ -24,7 +24,7 @@ CHECKED = "tistos_checked"  # in a chunk's metadata
 _EVERYTHING, _SELECTION, _WEIGHT = "all events", "the selection", "the weight "
 Resolved = Mapping[str, Flags]
 Variations = Mapping[str, Column]
-Work = Callable[[Branches, Variations, Column], object]
+Work = Callable[[bool, Branches, Variations, Column], object]
 
 
 class Filler:
@@ -45,10 +45,11 @@ class Filler:
             selection = selection.all(*selection.names)
         branches = Branches(events)
         is_lazy, flags = hasattr(events, "npartitions"), self._resolved(branches)
-        work = partial(_fill_chunk, self.recipes, flags, not is_lazy and _is_checked(events))
+        work = partial(_fill_chunk, self.recipes, flags)
         if not is_lazy:
-            return work(branches, weights, selection)
-        total = _summed(work, _needed(self.recipes, flags, branches), weights, selection)
+            return work(_is_checked(events), branches, weights, selection)
+        needed = _needed(self.recipes, flags, branches), _hints(self.recipes, flags, branches)
+        total = _summed(work, *needed, weights, selection)
         return {(name, own): total[name, own] for name in self.recipes for own in weights}
 
     def process(self, events: Events) -> dict[str, Any]:
@@ -126,12 +127,24 @@ def _needed(recipes: Recipes, flags: Resolved, branches: Branches) -> dict[str, 
     return columns | structure or {_EVERYTHING: events}
 
 
+def _hints(recipes: Recipes, flags: Resolved, branches: Branches) -> dict[str, Column]:
+    """The branches that only the tests of the assumptions read."""
+    each = (own.needs(branches, *flags[name].hints.expressions) for name, own in recipes.items())
+    return {name: branches[name] for names in each for name in sorted(names)}
+
+
 def _only_stored(recipe: Recipe, name: str) -> None:
     if is_computed(name, recipe.define, recipe.candidates):
         raise LookupError(name)
 
 
-def _summed(work: Work, found: dict[str, Column], weights: Variations, selection: Column) -> Any:
+def _summed(
+    work: Work,
+    found: dict[str, Column],
+    hints: dict[str, Column],
+    weights: Variations,
+    selection: Column,
+) -> Any:
     """A `dask.delayed` of the sum of the work on each partition."""
     from coffea.processor import accumulate
     from dask.delayed import delayed
@@ -139,13 +152,18 @@ def _summed(work: Work, found: dict[str, Column], weights: Variations, selection
     given = {_WEIGHT + name: own for name, own in weights.items()} | {_SELECTION: selection}
     columns = found | {name: own for name, own in given.items() if own is not None}
     each = delayed(partial(_on_partition, work, [*weights]), traverse=False)
-    sums = [each(partition) for partition in ak.zip(columns, depth_limit=1).to_delayed()]
+    first, *others = ak.zip(columns, depth_limit=1).to_delayed()
+    if hints.keys() - columns.keys() and _EVERYTHING not in columns:
+        first, *_ = ak.zip(hints | columns, depth_limit=1).to_delayed()
+    sums = [each(True, first), *(each(False, partition) for partition in others)]
     while len(sums) > 1:
         sums = [delayed(accumulate)(sums[i : i + FAN_IN]) for i in range(0, len(sums), FAN_IN)]
     return sums[0]
 
 
-def _on_partition(work: Work, varied: list[str], part: Column) -> object:
+def _on_partition(work: Work, varied: list[str], check: bool, part: Column) -> object:
     columns = {name: part[name] for name in part.fields}
     weights = {name: columns.get(_WEIGHT + name) for name in varied}
-    return work(Branches(columns.get(_EVERYTHING, columns)), weights, columns.get(_SELECTION))
+    return work(
+        check, Branches(columns.get(_EVERYTHING, columns)), weights, columns.get(_SELECTION)
+    )

@@ -49,6 +49,10 @@ def show_efficiencies(page: Page, result: Findings, name: str) -> None:
         with page.folded("Every bin"):
             for efficiency in efficiencies.values():
                 show_numbers(page, titled(efficiency.label, name), efficiency, {})
+    for role, rows in result.adjustment.get("calibration", {}).items():
+        cells = [[number(own, ".4f") for own in row] for row in rows]
+        caption = titled(f"The modelled chance of {TITLES[role]}", name)
+        page.table(caption, Table(["predicted", "observed", "error"], cells))
     first = next(iter(efficiencies))
     by_dataset = {dataset: own.efficiencies[first] for dataset, own in result.datasets.items()}
     for axis in result.axes if by_dataset else ():

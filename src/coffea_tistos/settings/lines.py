@@ -125,6 +125,15 @@ class Hints(NamedTuple):
     other_tos: dict[str, str]  # TOS on those of them that are not measured
     levels: dict[str, str]  # whether each other level fired
 
+    @property
+    def expressions(self) -> list[str]:
+        return [
+            *self.variables,
+            *self.tags.values(),
+            *self.other_tos.values(),
+            *self.levels.values(),
+        ]
+
 
 def usual_variables(particle: str | None) -> list[str]:
     """Those that often drive both TIS and TOS."""

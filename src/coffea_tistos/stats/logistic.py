@@ -4,7 +4,7 @@ import numpy as np
 
 from .arrays import Array
 
-ROUNDS = (30_000, 3), (30_000, 4), (None, 5)  # the rows that each takes, and its steps
+ROUNDS = (30_000, 3), (30_000, 4), (None, 4)  # the rows that each takes, and its steps
 
 
 def expit(logits: Array) -> Array:
@@ -24,9 +24,9 @@ def fit_logistic(
     mean = ((outcome @ weights + 0.5) / (weights.sum(axis=0).clip(0) + 1)).clip(1e-4, 1 - 1e-4)
     found[0] = np.log(mean / (1 - mean))
     for size, steps in ROUNDS:
-        rows, seen, own = design[:size], outcome[:size, None], weights[:size].astype(np.float32)
+        rows, seen, own = design[:size], outcome[:size, None], weights[:size].astype("f4", "F")
         for step in range(steps):
-            chances = expit(rows @ found.astype(np.float32))
+            chances = expit(found.T.astype(np.float32) @ rows.T).T
             if not step:
                 # One serves all models. It is too large where weights are negative, which is safe.
                 spread = (own.clip(0) * (chances * (1 - chances)).clip(0.01)).mean(axis=1)

@@ -8,7 +8,14 @@ import numpy as np
 
 from ..efficiency.estimate import Estimate
 from ..errors import InputError, unknown
-from ..maps.scale_factors import EmptyBins, OutOfRange, Systematics, scale_factor, to_correction
+from ..maps.scale_factors import (
+    EmptyBins,
+    OutOfRange,
+    Systematics,
+    scale_factor,
+    to_correction,
+    unequal_levels,
+)
 from ..result import Result
 from ..settings.axes import same_bins
 from ..tables import TITLES, Table, Tabular, interval, number
@@ -75,6 +82,15 @@ class Outcome(Tabular):
         for measurement, kind, sample in (part for part in self.parts() if part[2].simulation):
             name = "_".join(filter(None, (measurement, kind * (kind != "pass"), sample.period)))
             views = self.scale_factor(measurement, kind, sample.name)
+            both = (
+                self.result(measurement, own.name)[kind]
+                for own in (sample, sample.simulation)
+                if own
+            )
+            for level in unequal_levels(*both):
+                notes.append(
+                    f"In {name}, only one of the samples had to pass {level}; cut both on it."
+                )
             binned = views.get("bins", views["total"])
             try:
                 corrections.append(export(name, binned))
