@@ -147,7 +147,7 @@ def adjusting(bench):
     row("20 M, adjusted for seven variables", f"{own:.2f} s", f"only reading {reading:.2f} s")
     plain = ADJUSTED.replace(adjust_for=())
     checked = best_time(lambda: plain.read(paths[0]), 7)
-    with mock.patch("coffea_tistos.processor.job.MAX_CHECKED_FILES", 0):
+    with mock.patch("coffea_tistos.processor.tasks.MAX_CHECKED_FILES", 0):
         row("the default checks", f"{checked - best_time(lambda: plain.read(paths[0]), 7):.2f} s")
 
 

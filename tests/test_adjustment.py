@@ -34,7 +34,7 @@ def test_totals_and_bins_cover():
     results = [result_of(30_000, seed) for seed in range(25)]
     totals = np.array([pull(own.tos.total, truth()[1]) for own in results])
     assert abs(totals.mean()) < 0.6 < totals.std() < 1.3
-    assert np.mean([pull(own.plain.tos.total, truth()[1]) for own in results]) < -1.8
+    assert np.mean([pull(own.plain.tos.total, truth()[1]) for own in results]) < -1.4
     inside = [(own.tos.low < truth()[0]) & (truth()[0] < own.tos.high) for own in results]
     assert 0.63 < np.mean(inside) < 0.76
 
@@ -109,6 +109,17 @@ def test_text_missing_values_and_few_kinds_of_candidates(sample):
         found = learned.estimate(learned.fill(events)).tos.total
         assert abs(pull(found, expected.value)) < 0.1
         assert found.error == pytest.approx(expected.error, rel=0.03)
+
+
+def test_clones_neither_leak_between_folds_nor_add_precision():
+    own, found = MEASUREMENT.replace(event_id="event"), []
+    for seed in range(6):
+        events = generate(8000, seed) | {"event": np.arange(8000)}
+        cloned = select(events, np.arange(24_000) // 3)
+        cloned["isolation"] += np.random.default_rng(seed).normal(0, 0.001, 24_000)
+        found.append([own.estimate(own.learn(e).fill(e)).tos.total for e in (events, cloned)])
+    assert abs(np.mean([pull(plain, cloned.value) for plain, cloned in found])) < 0.5
+    assert 0.95 < np.mean([cloned.error / plain.error for plain, cloned in found]) < 1.4
 
 
 def test_closure_shows_both(sample):

@@ -112,6 +112,8 @@ def test_samples_are_divided_only_under_equal_conditions(tmp_path):
     data = ct.Result.load(tmp_path / "data.json")
     assert "Conditional on Hlt2" in str(data)
     assert ct.scale_factor(data.tos.total, measure(events).tos.total).status == "unequal_conditions"
+    unknown = measure({name: own for name, own in events.items() if "Hlt2" not in name}).tos.total
+    assert ct.scale_factor(data.tos.total, unknown).status == "unequal_conditions"
     equal = ct.scale_factor(data.tos.total, measure(events, given="Hlt2TopoDecision").tos.total)
     assert (equal.value, equal.status) == (pytest.approx(1), "ok")
 
@@ -182,3 +184,31 @@ def test_luminosity_of_a_study_weights_only_simulation(files):
     first, second = (toy_measurement().read(path) for path in files[:2])
     a, b = (own.values[own.holds("tos")].sum() for own in (first, second))
     assert (total(), total(simulation=True)) == pytest.approx((a + b, 5 * a + b))
+
+
+def test_tiny_period_without_tistos_does_not_spoil_the_sum(events):
+    own, is_tistos = toy_measurement(), events[TOS] & (events[TIS] | events[OTHER_TIS])
+    tiny = own.fill(select(events, np.flatnonzero(~is_tistos)[:14]))
+    assert ct.estimate({"large": own.fill(events), "tiny": tiny}).tos.total.status == "ok"
+
+
+def test_missing_flags_of_an_earlier_level_are_done_without_or_flagged():
+    own, events = ct.Measurement(trigger=HLT1), two_levels(100_000)
+    plain = {name: events[name] for name in (TIS, TOS)}
+    with_tos = own.estimate(own.fill(plain | {(n := "B_L0MuonDecision_TOS"): events[n]})).tos.total
+    assert abs(pull(with_tos, events[TOS].mean())) < 3
+    for counts in (
+        own.fill(plain | {"L0MuonDecision": np.ones(len(events[TOS]))}),
+        own.fill(events) + own.fill(select(plain, slice(500))),
+    ):
+        assert own.estimate(counts).tos.total.status == "upstream_filter"
+
+
+def test_tags_that_differ_through_an_adjusted_variable_agree():
+    events = hidden(200_000)
+    events[TOS] = np.random.default_rng(1).random(200_000) < 1.05 - 0.15 * events["nPVs"]
+    events[OTHER_TIS] = np.random.default_rng(2).random(200_000) < 0.15
+    own = ct.Measurement(trigger=toys.TRIGGER.replace(trig=False))
+    assert own.estimate(own.fill(events)).tos.total.status == "tags_disagree"
+    learned = own.replace(adjust_for="nPVs").learn(events)
+    assert abs(pull(learned.estimate(learned.fill(events)).tos.total, 0.6)) < 3

@@ -302,7 +302,7 @@ def test_interrupted_job_resumes_unless_something_changed(events, tmp_path, monk
     for i in range(6):
         toys.write_tree(tmp_path / f"{i}.root", select(events, slice(i, None, 6)))
     options = {"checkpoint": tmp_path / "saved", "checkpoint_seconds": 0, "threads": 1}
-    measurement, run_task, calls = toy_measurement(weights="B_ETA"), job._run_task, []
+    measurement, run_task, calls = toy_measurement(weights="B_ETA"), job.run_task, []
 
     def read(measurement, stop_at=None):
         def spy(*arguments):
@@ -312,7 +312,7 @@ def test_interrupted_job_resumes_unless_something_changed(events, tmp_path, monk
             return run_task(*arguments)
 
         calls.clear()
-        monkeypatch.setattr(job, "_run_task", spy)
+        monkeypatch.setattr(job, "run_task", spy)
         if not stop_at:
             return measurement.read(tmp_path / "*.root", **options)
         with pytest.raises(KeyboardInterrupt):

@@ -141,7 +141,7 @@ def test_policies_for_empty_bins_and_values_out_of_range(events):
 
 
 def test_each_file_is_read_once_and_a_new_model_reads_none(folder, tmp_path, monkeypatch):
-    run_task, read = job._run_task, []
+    run_task, read = job.run_task, []
 
     def spy(*arguments):
         read.extend(
@@ -150,7 +150,7 @@ def test_each_file_is_read_once_and_a_new_model_reads_none(folder, tmp_path, mon
         )
         return run_task(*arguments)
 
-    monkeypatch.setattr(job, "_run_task", spy)
+    monkeypatch.setattr(job, "run_task", spy)
     monkeypatch.chdir(folder)
     content = study_file()
     study = ct.Study.parse(content)

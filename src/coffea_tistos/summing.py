@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +10,11 @@ from . import tables
 from .background.parts import Signal, in_common
 from .background.yields import Yields
 from .counts import Counts
-from .efficiency.assumptions import correlation
 from .efficiency.estimate import Efficiency
 from .efficiency.grouping import Grouping, in_categories
 from .efficiency.ratio import RIVAL_BIAS
 from .efficiency.record import Record
-from .efficiency.sample import Limits, check_sample
+from .efficiency.sample import limits_of
 from .fit.results import FitResult, Fits
 from .result import Result
 from .stats import Status
@@ -40,7 +38,7 @@ def sum_up(parts: list[Weighted], datasets: list[Counts], record: Record) -> Res
     if not record.recipe.adjust_for:
         return plain
     adjusted = _result(parts, datasets, record, is_adjusted=True)
-    adjusted.plain = replace(plain, fits=Fits(), sweights=None)
+    adjusted.unadjusted = replace(plain, fits=Fits(), sweights=None)
     if len(parts) == 1:
         adjusted.adjustment = datasets[0].ledger.adjustment | {
             "scales": parts[0].signal.calibration
@@ -55,13 +53,8 @@ def _result(
         common = in_common(list(each)).items()
         return {n: Yields.stack([*map(Weighted.prepared, parts, own)]) for n, own in common}
 
-    limits, options, first = Limits(passed=dict(record.passed)), record.inference, parts[0].signal
-    for counts in datasets:
-        check_sample(counts, limits, unfiltered=options.unfiltered, is_adjusted=is_adjusted)
-    if not is_adjusted:
-        ledgers = (replace(counts.ledger, inputs={}) for counts in datasets)
-        merged = reduce(lambda a, b: a.merge(b, same_lines=False)[0], ledgers)
-        limits.correlation = correlation(merged.evidence)
+    options, first = record.inference, parts[0].signal
+    limits = limits_of(datasets, unfiltered=options.unfiltered, is_adjusted=is_adjusted)
     found = [part.signal.found for part in parts]
     for own in found:
         limits.notes += own.notes + _fit_notes(own.fits)

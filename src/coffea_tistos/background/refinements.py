@@ -117,5 +117,5 @@ def adjusted(signal: Yields, counts: Counts, weights: Array) -> tuple[Yields, di
     found = signal.combine(matrix)
     found.value[:, -2] += (a * tis + b * tos - a * b * both - mean * values).sum(axis=1)
     found.value[:, -1] = blind.sum(axis=1)
-    found.covariance[:, -2, -2] += (twice - mean * once).sum(axis=1)
+    found.covariance[:, -2, -2] += (twice - mean * once).sum(axis=1) * counts.clustering
     return found, {"tis": 1 / a, "tos": 1 / b}

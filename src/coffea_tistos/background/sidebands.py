@@ -82,7 +82,7 @@ def _subtract(counts: Counts, method: Sidebands, simulation: Counts | None) -> E
         return Yields.independent(counts, values @ weights, variances @ weights**2)
 
     pieces = np.column_stack([counts.mass.edges[:-1], counts.mass.edges[1:]])[used]
-    whole, noise = values.sum(axis=0), variances.sum(axis=0)
+    whole, noise = values.sum(axis=0), variances.sum(axis=0) * counts.clustering
     tails = _tails(counts, simulation, in_signal - shares) if simulation else np.zeros((2, 1))
     rest = whole - tails[0]
     excess = _relative_excess(

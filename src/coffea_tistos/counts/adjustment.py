@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -27,18 +27,33 @@ def as_numbers(values: Array) -> Array:
     return np.array([zlib.crc32(str(name).encode()) for name in names], float)[index]
 
 
-def keys_of(columns: Sequence[Array]) -> Array:
-    """A hash of each candidate's values. It decides who is learned from, and in which fold."""
+def _hash(columns: Sequence[Array]) -> Array:
     combined = np.zeros(len(columns[0]), np.uint64)
     for values in columns:
         combined += values.astype(float, copy=False).view(np.uint64)
         combined ^= combined >> np.uint64(29)
         combined *= np.uint64(0x9E3779B97F4A7C15)
-    return hash_rows([combined])
+    return combined ^ combined >> np.uint64(32)
 
 
-def fold_of(keys: Array, n: int) -> Array:
-    return keys.astype(np.uint16) % np.uint16(n)
+class Inputs(NamedTuple):
+    """Of each candidate: the models' `variables`, any `mass`, and any parts of its `event`'s id."""
+
+    variables: dict[str, Array]
+    mass: list[Array]
+    event: list[Array]
+
+    def take(self, rows: Array) -> "Inputs":
+        variables = {name: as_numbers(own[rows]) for name, own in self.variables.items()}
+        return Inputs(variables, *([own[rows] for own in part] for part in (self.mass, self.event)))
+
+    def families(self) -> Array:
+        """A number that the clones of a candidate share, and that gives their fold."""
+        return _hash(self.event or [*self.variables.values()]).astype(np.uint16)
+
+    def keys(self) -> Array:
+        """Those with the lowest are learned from."""
+        return hash_rows([_hash([*self.variables.values(), *self.mass, *self.event])])
 
 
 def level_finder(edges: Array) -> Callable[[Array], Array]:
@@ -60,6 +75,7 @@ class Marks(NamedTuple):
     tis: Array
     tos: Array
     blind: Array
+    chance_of_tos: Array
 
     @property
     def selected(self) -> Array:
@@ -103,9 +119,9 @@ class Adjustment:
         tables = edges, effects, trends, couplings, floors
         return cls(stored["variables"], *tables, stored["summary"])
 
-    def chances(self, columns: Sequence[Array], keys: Array) -> Array:
+    def chances(self, columns: Sequence[Array], families: Array) -> Array:
         """TIS and TOS x candidates."""
-        found, folds = np.empty((2, len(keys)), np.float32), fold_of(keys, len(self.couplings))
+        found, folds = np.empty((2, len(families)), np.float32), families % len(self.couplings)
         finders = list(map(level_finder, self.edges))
         for fold, coupling in enumerate(self.couplings):
             members = np.flatnonzero(folds == fold)
@@ -122,14 +138,13 @@ class Adjustment:
                 found[0, rows], found[1, rows] = expit(logits)
         return found
 
-    def marks(self, inputs: Mapping[str, Array], tis: Array, tos: Array) -> Marks:
-        """`inputs` are the variables, and then any others that enter the keys."""
-        rows, found = np.flatnonzero(tis | tos), np.zeros((3, len(tis)))
-        columns = [as_numbers(values[rows]) for values in inputs.values()]
-        chances = self.chances(columns[: len(self.variables)], keys_of(columns))
+    def marks(self, inputs: Inputs, tis: Array, tos: Array) -> Marks:
+        rows, found = np.flatnonzero(tis | tos), np.zeros((4, len(tis)))
+        inputs = inputs._replace(mass=[]).take(rows)
+        chances = self.chances([*inputs.variables.values()], inputs.families())
         floors = self.floors[:, None]
         inverse = 1 / np.maximum(chances, floors)
         own = inverse[0] * tis[rows], inverse[1] * tos[rows], np.logical_or(*chances < floors)
-        for whole, part in zip(found, own, strict=True):
+        for whole, part in zip(found, (*own, chances[1]), strict=True):
             whole[rows] = part
         return Marks(*found)

@@ -95,7 +95,7 @@ def contributions(
     if event_weight is not None:
         found |= {MAGNITUDES: np.abs(event_weight), SQUARES: event_weight**2}
     if marks is not None:
-        tis, tos, blind, selected = *marks, marks.selected
+        tis, tos, blind, _, selected = *marks, marks.selected
         plain = tis, tos, tis * tos, selected * blind, selected, selected**2
         for layer, own in zip(ADJUSTED, plain, strict=True):
             found[layer] = own if weight is None else own * weight**layer.power

@@ -99,9 +99,15 @@ class Counts:
         """Which cells have all these flags."""
         return np.array([set(roles) <= cell.roles for cell in self.cells], bool)
 
+    @property
+    def clustering(self) -> float:
+        """By how much the candidates that share an event raise a count's variance."""
+        own = self.siblings.sums @ np.equal(*self.siblings.places.T)
+        return float(1 + max(own, 0) / self.variances.sum()) if own else 1.0
+
     def gaps(self, *windows: Span) -> list[Span]:
         """The parts of these windows of the mass that were cut out of the sample."""
-        return list(gaps_in(self.ledger.spectrum, self.mass, windows))
+        return list(gaps_in(self.ledger.spectrum, self.mass, windows, self.clustering))
 
     def __repr__(self) -> str:
         shape = " x ".join(f"{len(axis)} {axis.name}" for axis in self.recipe.all_axes)

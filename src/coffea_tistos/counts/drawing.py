@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..settings import Flags
-from ..stats import Array
-from .adjustment import as_numbers, keys_of
+from ..stats import Array, hash_rows
 from .columns import Columns
 from .filling import flags_of, model_inputs, place
 from .recipe import Recipe
@@ -20,22 +19,26 @@ class Draw:
 
     names: list[str]
     keys: Array
-    inputs: Array  # names x rows
+    inputs: Array  # the variables, and then the mass, x rows
     cells: Array  # 1 for TIS, 2 for TOS, 3 for both
-    sums: Array  # of 1 and of the weights, as 2 x rows
+    sums: Array  # of the events and of the weights, as 2 x rows
     bins: Array
+    families: Array
 
     @classmethod
     def of(cls, recipe: Recipe, columns: Columns, flags: Flags) -> "Draw":
         placed = place(recipe, columns)
         tis, tos = flags_of(columns, flags, placed.selected.kept)
-        rows, inputs = np.flatnonzero(tis | tos), model_inputs(recipe, columns, flags)
-        values = [as_numbers(own[rows]) for own in inputs.values()]
-        sums = np.array([np.ones(len(rows)), placed.selected.weights[rows]])
-        bins = placed.slot[rows] // len(recipe.mass or [0])
+        rows = np.flatnonzero(tis | tos)
+        own = model_inputs(recipe, columns, flags).take(rows)
+        inputs = np.array([*own.variables.values(), *own.mass], float)
+        event = hash_rows(own.event) if own.event else rows
+        _, index, clones = np.unique(event, return_inverse=True, return_counts=True)
+        sums = np.array([1 / clones[index], placed.selected.weights[rows]])
         cells = tis[rows] + 2 * tos[rows].astype(np.uint8)
+        bins = placed.slot[rows] // len(recipe.mass or [0])
         return cls(
-            list(inputs), keys_of(values), np.array(values, float), cells, sums, bins
+            [*own.variables], own.keys(), inputs, cells, sums, bins, own.families()
         )._lowest()
 
     def __len__(self) -> int:
@@ -47,11 +50,11 @@ class Draw:
 
     @property
     def _arrays(self) -> tuple[Array, ...]:
-        return self.keys, self.inputs, self.cells, self.sums, self.bins
+        return self.keys, self.inputs, self.cells, self.sums, self.bins, self.families
 
     def _lowest(self) -> "Draw":
         order = self.keys >> np.uint64(2) << np.uint64(2) | self.cells
         _, first, index = np.unique(order, return_index=True, return_inverse=True)
         sums = np.array([np.bincount(index, own, len(first))[:SIZE] for own in self.sums])
-        keys, inputs, cells, _, bins = (own.take(first[:SIZE], axis=-1) for own in self._arrays)
-        return Draw(self.names, keys, inputs, cells, sums, bins)
+        keys, inputs, cells, _, *rest = (own.take(first[:SIZE], axis=-1) for own in self._arrays)
+        return Draw(self.names, keys, inputs, cells, sums, *rest)

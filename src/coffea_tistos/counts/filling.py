@@ -11,7 +11,7 @@ from ..settings import Flags, Quantity, TisTos, label_of
 from ..stats import Array
 from ..stats.peaks import peak_weights
 from . import evidence
-from .adjustment import Marks
+from .adjustment import Inputs, Marks
 from .binning import bin_number
 from .branches import Column
 from .cells import ADJUSTED, ENTRIES, VALUES, Cell, by_stratum, cells_by_code, contributions
@@ -69,9 +69,9 @@ def fill(recipe: Recipe, columns: Columns, flags: Flags, placed: Placed, *, chec
     ledger.spectrum = placed.spectrum
     for possible, holds in flags.filters.items():
         ledger.exceptions[possible] = flow.left - int(np.count_nonzero(columns.truth(holds) & kept))
-    if check and (flags.hints.expressions or flags.upstream):
-        ledger.evidence = _evidence(recipe, columns, flags, placed)
     marks = _marks(recipe, columns, flags, kept) if recipe.adjust_for else None
+    if check and (flags.hints.expressions or flags.upstream):
+        ledger.evidence = _evidence(recipe, columns, flags, placed, marks)
     ledger.adjustment = recipe.adjustment.summary if recipe.adjustment else {}
     earlier = [] if marks else [tos for tos, _ in flags.upstream.values()]
     stratum, n_strata = _bits(columns, earlier), 2 ** len(earlier)
@@ -122,25 +122,22 @@ def flags_of(columns: Columns, flags: Flags, kept: Array) -> list[Array]:
     return [columns.truth(flags.conditions[role]) & kept for role in ("tis", "tos")]
 
 
-def model_inputs(recipe: Recipe, columns: Columns, flags: Flags) -> dict[str, Array]:
-    """The variables of an adjustment, and then any mass."""
-    found = {
-        name: columns.values(name) for name in (*recipe.adjust_for, *(a.name for a in recipe.axes))
-    }
+def model_inputs(recipe: Recipe, columns: Columns, flags: Flags) -> Inputs:
+    names = *recipe.adjust_for, *(axis.name for axis in recipe.axes)
+    variables = {name: columns.values(name) for name in names}
     for level in recipe.trigger.earlier_levels if isinstance(recipe.trigger, TisTos) else ():
-        found[f"{level} TOS"] = columns.truth(flags.upstream.get(level, ["false"])[0])
-    return found | ({recipe.mass.name: columns.values(recipe.mass.name)} if recipe.mass else {})
+        variables[f"{level} TOS"] = columns.truth(flags.upstream.get(level, ["false"])[0])
+    mass = [columns.values(recipe.mass.name)] if recipe.mass else []
+    return Inputs(variables, mass, [*map(columns.numbers, recipe.event_id)])
 
 
 def _marks(recipe: Recipe, columns: Columns, flags: Flags, kept: Array) -> Marks:
     if recipe.adjustment is None:
-        raise InputError(
-            "`adjust_for` needs its models first: measurement = measurement.learn(files)"
-        )
+        raise InputError("`adjust_for` needs its models first; fill with measurement.learn(files)")
     inputs = model_inputs(recipe, columns, flags)
-    if (names := list(inputs)[: len(inputs) - bool(recipe.mass)]) != recipe.adjustment.variables:
-        learned = ", ".join(recipe.adjustment.variables)
-        raise InputError(f"the adjustment was learned for {learned}, not for {', '.join(names)}")
+    if list(inputs.variables) != recipe.adjustment.variables:
+        learned, asked = map(", ".join, (recipe.adjustment.variables, inputs.variables))
+        raise InputError(f"the adjustment was learned for {learned}, not for {asked}")
     return recipe.adjustment.marks(inputs, *flags_of(columns, flags, kept))
 
 
@@ -153,10 +150,14 @@ def signal_weights(recipe: Recipe, mass: Array, weights: Array) -> Array:
     return weights * peak_weights(mass, weights, *recipe.mass.edges[[0, -1]])
 
 
-def _evidence(recipe: Recipe, columns: Columns, flags: Flags, placed: Placed) -> evidence.Evidence:
+def _evidence(
+    recipe: Recipe, columns: Columns, flags: Flags, placed: Placed, marks: Marks | None
+) -> evidence.Evidence:
     rows = np.flatnonzero(np.logical_or(*flags_of(columns, flags, placed.selected.kept)))
     rows = rows[:: len(rows) // evidence.MAX_CANDIDATES + 1]
     mass = columns.values(recipe.mass.name)[rows] if recipe.mass else rows
     weights = signal_weights(recipe, mass, placed.selected.weights[rows])
     bins = placed.slot[rows] // (len(recipe.mass) if recipe.mass else 1)
+    if marks:  # compare candidates that the models take for alike
+        bins = (30 * marks.chance_of_tos[rows]).astype(int)
     return evidence.gather(columns, flags, evidence.Part(rows, bins, weights))

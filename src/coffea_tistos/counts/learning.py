@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError
 from ..stats import Array
 from ..stats.logistic import fit_logistic
-from .adjustment import Adjustment, fold_of
+from .adjustment import Adjustment
 from .design import Design
 from .drawing import Draw
 from .filling import signal_weights
@@ -26,13 +26,13 @@ MIN_DISTINCT = 500  # with fewer kinds of candidates, a fold would lack some kin
 def learn(recipe: Recipe, draw: Draw) -> Adjustment:
     if not recipe.adjust_for:
         raise InputError("there is nothing to learn without `adjust_for`")
-    names, (sizes, weights) = draw.names[: len(draw.names) - bool(recipe.mass)], draw.sums
+    names, (sizes, weights) = draw.names, draw.sums
     inputs, flags = draw.inputs[: len(names)], np.array([draw.cells & 1, draw.cells >> 1], bool)
     weights = signal_weights(recipe, draw.inputs[-1], weights)
     weights = weights * abs(weights.sum()) / max((weights**2 / sizes).sum(), 1e-300)
-    folds = FOLDS if np.count_nonzero(np.diff(draw.keys)) >= MIN_DISTINCT else 1
+    folds = FOLDS if np.count_nonzero(np.bincount(draw.families)) >= MIN_DISTINCT else 1
     ahead = (
-        fold_of(draw.keys, folds).astype(np.int8)[:, None] - np.arange(folds, dtype=np.int8)
+        (draw.families % folds).astype(np.int8)[:, None] - np.arange(folds, dtype=np.int8)
     ) % folds
     design, fitted, means = Design(inputs, sizes), [], []
     for flag, rows, steps in zip(flags, flags[::-1], ([1, 2], [3, 4]), strict=True):
@@ -45,7 +45,7 @@ def learn(recipe: Recipe, draw: Draw) -> Adjustment:
     found = Adjustment(names, edges, effects, design.trends, couplings, floors.astype("f4"), {})
 
     some = np.arange(min(len(draw), SUMMARISED))
-    chances, flags = found.chances(list(inputs[:, some]), draw.keys[some]), flags[:, some]
+    chances, flags = found.chances(list(inputs[:, some]), draw.families[some]), flags[:, some]
     logits = design.matrix(some) @ (fitted[0].mean(axis=1)[:, None] * design.shares).astype("f4")
     shares = _shares(logits, chances, weights[some].clip(0) * flags[0], draw.bins[some])
     each = zip(("tis", "tos"), chances, flags, flags[::-1], strict=True)
@@ -53,7 +53,8 @@ def learn(recipe: Recipe, draw: Draw) -> Adjustment:
         role: _calibration(*(own[some][rows] for own in (chance, flag, weights, sizes)))
         for role, chance, flag, rows in each
     }
-    summary = {"candidates": int(sizes.sum()), "shares": dict(zip(names, shares, strict=True))}
+    varying = {n: share for n, share, own in zip(names, shares, edges, strict=True) if len(own)}
+    summary = {"events": round(sizes.sum()), "shares": varying}
     return replace(found, summary=summary | {"calibration": calibration})
 
 

@@ -12,7 +12,7 @@ ENOUGH = 20_000  # candidates of each chunk
 BESIDE = 128  # candidates next to a gap, which tell whether its edge is sharp
 # Where on average they lie, from the nearest to the farthest: 0.5 at a cut, 0.8 in a tail.
 CENTRES_AT_A_CUT = 0.35, 0.59
-MIN_MISSING = 20
+MIN_MISSING = 40  # enough also where candidates come in twos
 
 
 def spectrum_of(masses: Array, kept: Array, axis: Axis) -> list[int]:
@@ -21,7 +21,9 @@ def spectrum_of(masses: Array, kept: Array, axis: Axis) -> list[int]:
     return np.histogram(some, STEPS, (axis.edges[0], axis.edges[-1]))[0].tolist()
 
 
-def gaps_in(spectrum: Sequence[int], axis: Axis, windows: Sequence[Span]) -> Iterator[Span]:
+def gaps_in(
+    spectrum: Sequence[int], axis: Axis, windows: Sequence[Span], clustering: float = 1
+) -> Iterator[Span]:
     """The parts of these windows that are empty beside a sharp edge of the sample."""
     counts, edges = np.array(spectrum), np.linspace(axis.edges[0], axis.edges[-1], STEPS + 1)
     if len(filled := np.flatnonzero(counts)) < 2:
@@ -31,7 +33,8 @@ def gaps_in(spectrum: Sequence[int], axis: Axis, windows: Sequence[Span]) -> Ite
     for start, stop in np.transpose([starts, stops])[stops - starts > shortest]:
         # The step that holds the edge is only partly filled.
         sides = counts[:start][::-1][1:], counts[stop + 1 :]
-        density = max(_level_at_a_cut(side, shortest + 1) for side in sides) / (edges[1] - edges[0])
+        levels = (_level_at_a_cut(own, shortest + 1) for own in sides if own.sum() > 3 * BESIDE)
+        density = min(levels, default=0) / (edges[1] - edges[0]) / clustering
         for low, high in np.clip(windows, edges[start], edges[stop]).tolist():
             if density * (high - low) > MIN_MISSING and high - low > edges[shortest] - edges[0]:
                 yield low, high

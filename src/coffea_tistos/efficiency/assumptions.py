@@ -24,7 +24,7 @@ def _of_kind(evidence: Evidence, test: str) -> Iterator[tuple[str, list[float]]]
     return ((subject, evidence[f"{test}:{subject}"]) for kind, _, subject in keys if kind == test)
 
 
-def correlation(evidence: Evidence) -> Correlation:
+def correlation(evidence: Evidence, clustering: float) -> Correlation:
     """From one step of a logistic regression of each flag on the usual variables."""
     tested = dict(_of_kind(evidence, "tos slopes"))
     if not tested:
@@ -42,25 +42,31 @@ def correlation(evidence: Evidence) -> Correlation:
     parts = (tis * (spread @ tos) + tos * (spread @ tis)) / 2
     variance = tos @ spread @ of_tis @ spread @ tos + tis @ spread @ of_tos @ spread @ tis
     variance += np.trace(spread @ of_tis @ spread @ of_tos)
-    if (size := parts.sum()) ** 2 <= LIKELY**2 * abs(variance):
+    if (size := parts.sum()) ** 2 <= LIKELY**2 * clustering * abs(variance):
         return Correlation()
     ranked = np.argsort(-parts * size)
     large = (names[i] for i in ranked if parts[i] * size >= 0.15 * (parts * size).max())
     return Correlation(float(size), tuple(large))
 
 
-def _differences(evidence: Evidence, test: str) -> Iterator[tuple[str, float]]:
+def _differences(
+    evidence: Evidence, test: str, clustering: float = 1
+) -> Iterator[tuple[str, float]]:
     """How much a flag changes another's chance, relative to its mean, where that is certain."""
     for subject, sums in _of_kind(evidence, test):
         own = Slopes.from_flat(sums, 1)
         score, spread, noise = (part.item() for part in (own.score, own.spread, own.noise))
-        if min(spread, own.flagged) > 0 and score**2 > CERTAIN**2 * noise:
+        if min(spread, own.flagged) > 0 and score**2 > CERTAIN**2 * clustering * noise:
             yield subject, float(score / spread * own.size / own.flagged)
 
 
-def odd_tags(evidence: Evidence) -> dict[str, float]:
+def odd_tags(evidence: Evidence, clustering: float) -> dict[str, float]:
     """The TIS lines whose candidates have another TOS efficiency than the others'."""
-    return {line: own for line, own in _differences(evidence, "tag") if abs(own) > TAGS_DIFFER}
+    return {
+        line: own
+        for line, own in _differences(evidence, "tag", clustering)
+        if abs(own) > TAGS_DIFFER
+    }
 
 
 def preselections(evidence: Evidence) -> list[str]:

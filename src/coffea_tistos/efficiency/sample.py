@@ -1,12 +1,20 @@
 """What a sample that was already triggered can still measure."""
 
 from dataclasses import dataclass, field
+from functools import reduce
 
-from ..counts import Counts, Loss
+from ..counts import Counts, Ledger, Loss
 from ..counts.cells import ENTRIES, by_stratum
 from ..settings import Filter, TisTos, matches
 from ..stats import Status
-from .assumptions import Correlation, filtered_levels, odd_tags, preselections
+from .assumptions import (
+    Correlation,
+    correlation,
+    filtered_levels,
+    odd_tags,
+    passed_levels,
+    preselections,
+)
 
 # With this many TISTOS candidates, a cell that stays empty is taken for a filter, not for chance.
 MIN_EVIDENCE = 10
@@ -32,7 +40,22 @@ class Limits:
                 table[kind] = max(table.get(kind, Status.OK), status, key=lambda s: s.rank)
 
 
-def check_sample(counts: Counts, limits: Limits, *, unfiltered: bool, is_adjusted: bool) -> None:
+def limits_of(datasets: list[Counts], *, unfiltered: bool, is_adjusted: bool) -> Limits:
+    ledgers = (Ledger(evidence=counts.ledger.evidence) for counts in datasets)
+    evidence = reduce(lambda a, b: a.merge(b, same_lines=False)[0], ledgers).evidence
+    limits = Limits(passed=passed_levels(evidence))
+    if not is_adjusted:
+        limits.correlation = correlation(evidence, max(own.clustering for own in datasets))
+    for counts in datasets:
+        _check_sample(counts, limits, unfiltered=unfiltered, is_adjusted=is_adjusted)
+    has_tistos = any(own.entries[own.holds("tis", "tos")].any() for own in datasets)
+    if isinstance(datasets[0].recipe.trigger, TisTos) and not has_tistos:
+        limits.impose("tos tis trig", Status.NOT_MEASURABLE)
+        limits.notes.append("Not measurable: no candidate is both TIS and TOS for these lines.")
+    return limits
+
+
+def _check_sample(counts: Counts, limits: Limits, *, unfiltered: bool, is_adjusted: bool) -> None:
     limits.notes += _bookkeeping(counts)
     if not isinstance(trigger := counts.recipe.trigger, TisTos):
         return
@@ -41,18 +64,17 @@ def check_sample(counts: Counts, limits: Limits, *, unfiltered: bool, is_adjuste
         limits.notes += [f"No file has the line {p}, so it counts as not fired." for p in absent]
     entries = counts.entries.reshape(len(counts.cells), -1).sum(axis=1)
     tistos = entries @ counts.holds("tis", "tos")
-    if tistos == 0:
-        limits.impose("tos tis trig", Status.NOT_MEASURABLE)
-        limits.notes.append("Not measurable: no candidate is both TIS and TOS for these lines.")
     if not unfiltered and tistos >= MIN_EVIDENCE:
         _check_filters(counts, limits, is_adjusted=is_adjusted)
     # A filter on the TOS line shows in the tags too, but it leaves the TIS efficiency right.
-    if (odd := odd_tags(counts.ledger.evidence)) and limits.per_bin.get("tos") != Status.FILTERED:
+    odd = odd_tags(counts.ledger.evidence, counts.clustering)
+    if odd and limits.per_bin.get("tos") != Status.FILTERED:
         line = max(odd, key=odd.__getitem__)
         limits.impose("tos tis trig", Status.TAGS_DISAGREE)
         limits.notes.append(
-            f"The TOS efficiency is {odd[line]:+.0%} off where {line} gave the TIS. A prescale "
-            "that it shares with the TOS line does that, or a preselection. Use other TIS lines."
+            f"The TOS efficiency is {odd[line]:+.0%} off where {line} gave the TIS. If it shares a "
+            "prescale with the TOS line, or preselected the sample, use other TIS lines. If a "
+            "variable drives both, use `adjust_for`."
         )
 
 
@@ -75,17 +97,26 @@ def _check_filters(counts: Counts, limits: Limits, *, is_adjusted: bool) -> None
                 f"candidates that are not {probe.upper()} are missing. If no filter was applied, "
                 "say so with unfiltered=True."
             )
-    is_corrected = is_adjusted or counts.has(by_stratum(ENTRIES))
-    for (spoiled, level), neither in counts.ledger.exceptions.items():
-        if spoiled != "upstream" or Filter("given", level) in evident:
-            continue
-        is_known = neither <= NEITHER_SHARE * entries.sum()
-        if not is_corrected if is_known else level in filtered_levels(evidence):
+    _check_earlier_levels(counts, limits, is_adjusted or counts.has(by_stratum(ENTRIES)))
+
+
+def _check_earlier_levels(counts: Counts, limits: Limits, is_corrected: bool) -> None:
+    ledger, trigger = counts.ledger, counts.recipe.trigger
+    passed, filtered = passed_levels(ledger.evidence), filtered_levels(ledger.evidence)
+    for level in trigger.earlier_levels if isinstance(trigger, TisTos) else ():
+        neither, not_tos = (ledger.exceptions.get(Filter(k, level)) for k in ("upstream", "given"))
+        if neither is None:  # some files lack its TOS flags
+            is_unseen = passed.get(level, 0) >= ALL_PASSED and not counts.recipe.given
+            is_biased = level in filtered or is_unseen
+        elif neither <= NEITHER_SHARE * ledger.flow.left:
+            is_biased = bool(not_tos) and not is_corrected
+        else:
+            is_biased = level in filtered
+        if is_biased:
             limits.impose("tos tis trig", Status.UPSTREAM_FILTER)
-            cause = "" if is_known else " Not all of its lines are in the file."
             limits.notes.append(
-                f"The candidates are TIS or TOS at {level}, which ties TIS to TOS at this level."
-                f"{cause} Require TOS at {level} with `given`."
+                f"The sample was filtered at {level}, which ties TIS to TOS at this level, and it "
+                "lacks the flags to correct that. Require TOS there with `given`."
             )
 
 

@@ -61,14 +61,10 @@ class Systematics:
 
 
 def unequal_levels(*both: Estimate) -> list[str]:
-    """The trigger levels that filtered one sample, and that many in the other did not pass."""
-    shares = {
-        level: sorted(own.passed[level] for own in both)
-        for level in both[0].passed.keys() & both[1].passed.keys()
-    }
-    return sorted(
-        x for x, (low, high) in shares.items() if high >= ALL_PASSED and low < high - 0.05
-    )
+    """The trigger levels that filtered one sample, but not the other as far as its file shows."""
+    levels = {level for own in both for level in own.passed}
+    shares = {level: sorted(own.passed.get(level, 0) for own in both) for level in sorted(levels)}
+    return [x for x, (low, high) in shares.items() if high >= ALL_PASSED and low < high - 0.05]
 
 
 @np.errstate(all="ignore")

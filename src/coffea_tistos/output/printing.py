@@ -33,8 +33,12 @@ class Findings:
     fits: Fits = field(default_factory=Fits)
     datasets: dict[str, Self] = field(default_factory=dict)
     sweights: SWeights | None = None
-    plain: Self | None = None  # without the adjustment
+    unadjusted: Self | None = None
     adjustment: AsDict = field(default_factory=dict)
+
+    @property
+    def plain(self) -> Self:
+        return self.unadjusted or self
 
     @property
     def efficiencies(self) -> dict[str, Efficiency]:
@@ -43,7 +47,7 @@ class Findings:
 
 def table(result: Findings) -> Table:
     named = {TITLES[kind]: own for kind, own in result.efficiencies.items()}
-    if result.plain:
+    if result.unadjusted:
         named["plain TOS"] = result.plain.efficiencies["tos"]
     parts = named.values()
 

@@ -56,7 +56,7 @@ def to_dict(result: Findings) -> dict[str, Any]:
         "sweights": result.sweights and vars(result.sweights),
         "record": result.record.to_dict(),
         "datasets": {name: to_dict(part) for name, part in result.datasets.items()},
-    } | ({"plain": to_dict(result.plain), "adjustment": result.adjustment} if result.plain else {})
+    } | ({"plain": to_dict(result.plain), "adjustment": result.adjustment} if result.unadjusted else {})
 
 
 def _stored(efficiency: Efficiency) -> dict[str, object]:
@@ -86,7 +86,7 @@ def _from_dict(stored: AsDict, make: type[Loaded]) -> Loaded:
         notes=stored["notes"],
         record=record,
         datasets={name: _from_dict(part, make) for name, part in stored["datasets"].items()},
-        plain=_from_dict(stored["plain"], make) if "plain" in stored else None,
+        unadjusted=_from_dict(stored["plain"], make) if "plain" in stored else None,
         adjustment=stored.get("adjustment", {}),
         sweights=table and SWeights(**table | _arrays({k: table[k] for k in ("edges", "table")})),
     )

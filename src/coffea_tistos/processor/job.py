@@ -2,14 +2,11 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from operator import add
 from pathlib import Path
-from typing import Any, NamedTuple, Self
-
-import numpy as np
+from typing import Self
 
 from ..counts import (
     Adjustment,
@@ -18,45 +15,21 @@ from ..counts import (
     Recipes,
     absent_line,
     empty_counts,
-    join,
     load_counts,
     save_counts,
 )
 from ..counts.drawing import SIZE
 from ..counts.learning import learn
-from ..errors import InputError, UnreadableFileError, prefixed
+from ..errors import InputError, prefixed
 from ..files import check_writable
-from ..inputs.chunks import Chunk, Wanted, check_branches, open_chunks
+from ..inputs.chunks import Chunk, Wanted, check_branches
 from ..inputs.survey import File, Survey, survey
-from ..settings import Dataset, Range, TisTos
-from ..stats import hash_rows
+from ..settings import Dataset, TisTos
 from .execution import Execution
-from .filler import CHECKED, Filler
+from .filler import Filler
+from .tasks import Partial, Process, Task, entries_in, run_task, split
 
-TASK_ENTRIES = 200_000, 4_000_000  # each task opens its file
-MIN_TASKS = 4
-CHECKED_ENTRIES, MAX_CHECKED_FILES = 150_000, 8
-FIRST_DRAW, BLOCK = 1_500_000.0, 100_000
-Process = Callable[[Chunk], dict[str, Any]]
-
-
-class Task(NamedTuple):
-    file: File
-    steps: tuple[Range, ...]
-    checked: Range | None = None  # the step that tests the assumptions
-
-    @property
-    def path(self) -> str:
-        return self.file.path
-
-
-@dataclass(frozen=True)
-class Partial:
-    counts: dict[str, Any] = field(default_factory=dict)
-    skipped: dict[str, str] = field(default_factory=dict)
-
-    def __add__(self, other: "Partial") -> "Partial":
-        return Partial(join(self.counts, other.counts, add), self.skipped | other.skipped)
+FIRST_DRAW = 1_500_000  # entries
 
 
 @dataclass
@@ -80,18 +53,7 @@ class Job:
             if isinstance(recipe.trigger, TisTos):
                 _check_lines(recipe.trigger, files, whole)
             check_branches(recipe, files)
-        entries = sum(_entries(file.steps) for file in files)
-        n_tasks = max(MIN_TASKS, 2 * execution.workers.processes)
-        size = min(max(entries // n_tasks, TASK_ENTRIES[0]), TASK_ENTRIES[1])
-        # Tasks travel, so they name only the branches that they use.
-        used = {names: tuple(filter(wanted, names)) for names in {file.names for file in files}}
-        checked = _to_check(files)
-        tasks = [
-            Task(replace(file, names=used[file.names], steps=()), steps, checked.get(file.identity))
-            for file in files
-            # A file that fails half way can be dropped whole only if it is one task.
-            for steps in ([file.steps] if skip else _group(file.steps, size))
-        ]
+        tasks = split(files, wanted, execution.workers.processes, whole=skip)
         if execution.checkpoint:
             check_writable(execution.checkpoint, [file.path for file in files])
         return cls(recipes, execution, tasks, found, wanted, dataset.metadata)
@@ -115,27 +77,25 @@ class Job:
         return replace(self, recipes={name: self.recipes[name] for name in names})
 
     def _work(self, process: Process) -> Callable[[Task], Partial]:
-        return partial(
-            _run_task, process, self.wanted, self.metadata, self.execution.skip_bad_files
-        )
+        return partial(run_task, process, self.wanted, self.metadata, self.execution.skip_bad_files)
 
     def learned(self) -> Recipes:
         """With the models of those that adjust. Blocks of entries are read until they suffice."""
-        open_ = {n: own for n, own in self.recipes.items() if own.adjust_for and not own.adjustment}
-        drawn, work, done, share = Partial(), self._work(Filler(open_).draw), 0.0, FIRST_DRAW
-        share /= max(sum(_entries(task.steps) for task in self.tasks), 1)
-        while open_ and self.tasks and done < 1:
-            blocks = (task._replace(steps=_blocks(task, done, share)) for task in self.tasks)
-            if tasks := [task for task in blocks if task.steps]:
-                sums = self.execution.workers.sums(work, tasks, early=False)
-                drawn = sum((part for _, part in sums), drawn)
-            if (least := min(map(len, drawn.counts.values()), default=0)) >= SIZE:
-                break
-            done, share = share, share * min(1.3 * SIZE / max(least, 1), 10)
-        found = {
-            n: replace(open_[n], adjustment=learn(open_[n], d)) for n, d in drawn.counts.items()
+        wanting = {
+            n: own for n, own in self.recipes.items() if own.adjust_for and not own.adjustment
         }
-        return {**self.recipes, **found}
+        drawn, entries = Partial(), sum(entries_in(task.steps) for task in self.tasks)
+        low, high = 0.0, FIRST_DRAW / max(entries, 1)
+        while wanting and low < 1:
+            if tasks := [own for task in self.tasks if (own := task.in_blocks(low, high)).steps]:
+                sums = self.execution.workers.sums(
+                    self._work(Filler(wanting).draw), tasks, early=False
+                )
+                drawn = sum((part for _, part in sums), drawn)
+            wanting = {n: own for n, own in wanting.items() if len(drawn.counts.get(n, ())) < SIZE}
+            low, high = high, 2 * high
+        each = ((name, self.recipes[name], draw) for name, draw in drawn.counts.items())
+        return {**self.recipes} | {n: replace(own, adjustment=learn(own, d)) for n, own, d in each}
 
     def run(self) -> dict[str, Counts]:
         execution, checkpoint = self.execution, self.execution.checkpoint
@@ -145,7 +105,7 @@ class Job:
         recipes = self.learned()
         work = self._work(partial(_counts_of, Filler(recipes)))
         sums = execution.workers.sums(work, self.tasks[done:], early=bool(checkpoint))
-        sizes, saved = [_entries(task.steps) for task in self.tasks], time.monotonic()
+        sizes, saved = [entries_in(task.steps) for task in self.tasks], time.monotonic()
         with execution.progress_bar(sum(sizes)) as advance:
             advance(sum(sizes[:done]))
             for n_tasks, part in sums:
@@ -196,10 +156,6 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def _entries(steps: Collection[Range]) -> int:
-    return sum(stop - start for start, stop in steps)
-
-
 def _check_lines(trigger: TisTos, files: list[File], whole: bool) -> None:
     """That each line is in some file, and unless it may be absent, in all."""
     paths = {file.names: file.path for file in reversed(files)}
@@ -216,47 +172,5 @@ def _check_lines(trigger: TisTos, files: list[File], whole: bool) -> None:
             raise absent_line(line, has[False], has.get(True, "another file"))
 
 
-def _group(steps: tuple[Range, ...], size: int) -> Iterator[tuple[Range, ...]]:
-    first = 0
-    for last in range(1, len(steps) + 1):
-        if _entries(steps[first:last]) >= size or last == len(steps):
-            yield steps[first:last]
-            first = last
-
-
-def _to_check(files: list[File]) -> dict[str, Range]:
-    """The first step of a few files, whatever their order."""
-    chosen: dict[str, Range] = {}
-    for file in sorted(files, key=lambda file: (-file.entries, file.identity))[:MAX_CHECKED_FILES]:
-        if _entries(chosen.values()) < CHECKED_ENTRIES:
-            chosen[file.identity] = file.steps[0]
-    return chosen
-
-
-def _blocks(task: Task, low: float, high: float) -> tuple[Range, ...]:
-    """Its entries in the blocks of its file whose random number lies between these."""
-    starts = np.arange(0, task.file.entries, BLOCK)
-    numbers = hash_rows([starts, np.array([task.file.entries])]) / 2.0**64
-    chosen = starts[(numbers >= low) & (numbers < high)].tolist()
-    cut = ((max(a, start), min(b, start + BLOCK)) for start in chosen for a, b in task.steps)
-    return tuple((a, b) for a, b in cut if a < b)
-
-
 def _counts_of(filler: Filler, chunk: Chunk) -> dict[str, Counts]:
     return next(iter(filler.process(chunk).values()))
-
-
-def _run_task(
-    process: Process, wanted: Wanted | None, metadata: Mapping[str, object], skip: bool, task: Task
-) -> Partial:
-    try:
-        with prefixed(task.path), open_chunks(task.file, task.steps, wanted, metadata) as chunks:
-            total = Partial()
-            for step, chunk in zip(task.steps, chunks, strict=True):
-                chunk.metadata[CHECKED] = step == task.checked
-                total += Partial(process(chunk))
-            return total
-    except UnreadableFileError as error:
-        if skip:
-            return Partial(skipped={task.path: str(error)})
-        raise

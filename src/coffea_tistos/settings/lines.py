@@ -104,17 +104,19 @@ def filters_of(lines: dict[str, list[str]], menu: Menu) -> dict[Filter, str]:
 def _any_line(lines: Iterable[str], menu: Mapping[str, str]) -> str:
     """An aggregate stands for all the others."""
     listed = sorted(lines)
-    return " || ".join(
-        menu[x] for x in [x for x in listed if AGGREGATE.fullmatch(x)][-1:] or listed
-    )
+    chosen = [line for line in listed if AGGREGATE.fullmatch(line)][-1:] or listed
+    return " || ".join(menu[line] for line in chosen) or "false"
 
 
 def upstream_flags(lines: dict[str, list[str]], menu: Menu) -> dict[str, tuple[str, str]]:
-    """TOS and TIS at each earlier level whose flags the file has."""
-    flagged = by_level(menu["tis"].keys() & menu["tos"].keys())
+    """TOS and TIS at each earlier level whose TOS flags the file has."""
+    tis, tos = by_level(menu["tis"]), by_level(menu["tos"])
     levels = upstream_of(line for group in lines.values() for line in group)
-    each = ((level, flagged[level]) for level in levels if level in flagged)
-    return {x: (_any_line(own, menu["tos"]), _any_line(own, menu["tis"])) for x, own in each}
+    return {
+        level: (_any_line(tos[level], menu["tos"]), _any_line(tis.get(level, ()), menu["tis"]))
+        for level in levels
+        if level in tos
+    }
 
 
 class Hints(NamedTuple):

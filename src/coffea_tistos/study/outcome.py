@@ -89,7 +89,7 @@ class Outcome(Tabular):
             )
             for level in unequal_levels(*both):
                 notes.append(
-                    f"In {name}, only one of the samples had to pass {level}; cut both on it."
+                    f"In {name}, only one sample is seen to have passed {level}; cut both on it."
                 )
             binned = views.get("bins", views["total"])
             try:
