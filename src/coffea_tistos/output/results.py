@@ -56,7 +56,11 @@ def to_dict(result: Findings) -> dict[str, Any]:
         "sweights": result.sweights and vars(result.sweights),
         "record": result.record.to_dict(),
         "datasets": {name: to_dict(part) for name, part in result.datasets.items()},
-    } | ({"plain": to_dict(result.plain), "adjustment": result.adjustment} if result.unadjusted else {})
+    } | (
+        {"plain": to_dict(result.plain), "adjustment": result.adjustment}
+        if result.unadjusted
+        else {}
+    )
 
 
 def _stored(efficiency: Efficiency) -> dict[str, object]:
