@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 from helpers import SHARED, TOY_FLAGS
@@ -8,6 +9,8 @@ from coffea_tistos import toys
 from coffea_tistos.cli import main
 from coffea_tistos.fit import load_zfit
 
+# For the processes that run the tests, which already fill the cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

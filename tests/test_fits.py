@@ -75,10 +75,11 @@ def test_own_parameters_need_no_limits(zfit, events):
 
 
 def test_zfit_minimiser_agrees_and_retries_what_fails(events, monkeypatch):
-    fast = measure(events, background=FIT, axes=FEW_BINS)
-    chosen = measure(events, background=FIT.replace(minimiser="zfit"), axes=FEW_BINS)
+    axes = {"name": "B_PT", "edges": [2000, 6000, 25_000]}
+    fast = measure(events, background=FIT, axes=axes)
+    chosen = measure(events, background=FIT.replace(minimiser="zfit"), axes=axes)
     monkeypatch.setattr("coffea_tistos.fit.minimise.MAX_STEPS", 0)
-    retried = measure(events, background=FIT, axes=FEW_BINS)
+    retried = measure(events, background=FIT, axes=axes)
     for result in (chosen, retried):
         assert {(fit.minimiser, fit.converged) for fit in result.fits} == {("zfit", True)}
         assert np.abs(pull(result.tos, fast.tos.value)).max() < 0.05

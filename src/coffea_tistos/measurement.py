@@ -168,6 +168,12 @@ class Measurement(Inference):
             adjustment=learn(self.recipe, Filler({"": self.recipe}).draw(found)[""])
         )
 
+    def save_adjustment(self, path: PathLike) -> None:
+        """Write what `learn` found as JSON, which `adjustment` takes by its path."""
+        if self.adjustment is None:
+            raise InputError("there is no adjustment yet; `learn` returns a measurement with one")
+        self.adjustment.save(path)
+
     def fill_variations(
         self, events: Events, weights: Column, *, selection: Column = None
     ) -> dict[str, Counts]:

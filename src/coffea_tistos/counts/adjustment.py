@@ -87,7 +87,7 @@ class Marks(NamedTuple):
 class Adjustment:
     """What `Measurement.learn` finds for `adjust_for`. Its file holds no pickle.
 
-    >>> measurement.learn("data.root").adjustment.save("adjustment.json")
+    >>> measurement.learn("data.root").save_adjustment("adjustment.json")
     """
 
     variables: list[str]
