@@ -198,7 +198,7 @@ class Count(Background):
 
     def _extract(self, counts: Counts, samples: Samples) -> Extraction:
         inside = slice(*edge_positions(counts.mass, self.window)) if self.window else slice(None)
-        weights = np.zeros(len(counts.recipe.mass or [0]))
+        weights = np.zeros(counts.recipe.mass_bins)
         weights[inside] = 1
         values, variances = (part[..., inside].sum(axis=-1) for part in flatten(counts))
         return Extraction({"signal": Yields.independent(counts, values, variances)}, weights)

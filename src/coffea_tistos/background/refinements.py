@@ -11,11 +11,10 @@ import numpy as np
 from ..counts import Counts
 from ..counts.cells import ADJUSTED, ENTRIES, TALLIES, VALUES, VARIANCES, Layer, by_stratum
 from ..counts.siblings import CELLS
-from ..stats import Array
+from ..stats import Array, diagonal_blocks, ratio_or_zero
 from .yields import Yields
 
 SIGNIFICANT = 4.0
-FILTERED = 0.9  # the share that is TIS or TOS at an earlier level, from which a filter is assumed
 SHARED_MODES = 8
 
 
@@ -24,10 +23,6 @@ def _through(weights: Array, counts: Counts, layer: Layer) -> Array:
     n_bins, n_cells, n_mass = weights.shape
     sums = counts.layer(layer).reshape(n_cells, n_bins, n_mass, -1)
     return np.einsum("bcm,cbms->bcs", weights**layer.power, sums)
-
-
-def _ratio(above: Array, below: Array) -> Array:
-    return np.divide(above, below, out=np.zeros_like(above), where=below != 0)
 
 
 def with_siblings(yields: Yields, counts: Counts) -> Yields:
@@ -42,7 +37,9 @@ def with_siblings(yields: Yields, counts: Counts) -> Yields:
 
     n_bins, n_cells = yields.value.shape
     own = np.einsum("bcc->bc", yields.covariance - yields.from_samples).clip(0)
-    scale = np.sqrt(_ratio(own, counts.variances.reshape(n_cells, n_bins, -1).sum(axis=-1).T))
+    scale = np.sqrt(
+        ratio_or_zero(own, counts.variances.reshape(n_cells, n_bins, -1).sum(axis=-1).T)
+    )
     bins, cells = np.divmod(counts.siblings.places.T, len(CELLS))
     cells = np.array([counts.cells.index(c) if c in counts.cells else 0 for c in CELLS])[cells]
     sums, within = counts.siblings.sums * scale[bins, cells].prod(axis=0), bins[0] == bins[1]
@@ -58,18 +55,16 @@ def with_siblings(yields: Yields, counts: Counts) -> Yields:
         strengths, modes = eigsh(across, SHARED_MODES, v0=np.sqrt(own.ravel()) + 1e-9)
     modes = modes.reshape(n_bins, n_cells, -1)
     covariance -= modes * strengths @ modes.mT
-    n, m = len(yields.coupling), len(strengths)
-    coupling = np.pad(yields.coupling, (0, m)) + np.pad(np.diag(strengths), (n, 0))
+    coupling = diagonal_blocks(yields.coupling, np.diag(strengths))
     factors = np.concatenate([yields.factors, modes], axis=-1)
     return replace(yields, covariance=covariance, factors=factors, coupling=coupling)
 
 
 def _strata_matter(counts: Counts) -> bool:
     """If an earlier level filtered the sample, or both chances depend on whether it was TOS."""
-    entries = counts.layer(by_stratum(ENTRIES))
-    exceptions = (n for key, n in counts.ledger.exceptions.items() if key.spoils == "upstream")
-    if min(exceptions, default=np.inf) <= (1 - FILTERED) * counts.ledger.flow.left:
+    if counts.ledger.filtered_at:
         return True
+    entries = counts.layer(by_stratum(ENTRIES))
     entries = entries.reshape(len(entries), -1, entries.shape[-1])
     both, pulls = entries[counts.holds("tis", "tos")].sum(axis=0), []
     for tag in ("tis", "tos"):  # the test of Cochran, Mantel and Haenszel
@@ -77,7 +72,7 @@ def _strata_matter(counts: Counts) -> bool:
         total = tagged.sum(axis=1, keepdims=True).clip(1)
         chance = both.sum(axis=1, keepdims=True) / total
         noise = (chance * (1 - chance) * tagged * (1 - tagged / total)).sum(axis=0)
-        pulls.append(abs(_ratio((both - chance * tagged).sum(axis=0), np.sqrt(noise))))
+        pulls.append(abs(ratio_or_zero((both - chance * tagged).sum(axis=0), np.sqrt(noise))))
     return bool((np.minimum(*pulls) > SIGNIFICANT).any())
 
 
@@ -86,7 +81,7 @@ def strata_of(signal: Yields, counts: Counts, weights: Array) -> list[Yields]:
     if not counts.has(by_stratum(ENTRIES)) or not _strata_matter(counts):
         return [signal]
     values, variances = (_through(weights, counts, by_stratum(own)) for own in (VALUES, VARIANCES))
-    shares = _ratio(variances, variances.sum(axis=-1, keepdims=True))
+    shares = ratio_or_zero(variances, variances.sum(axis=-1, keepdims=True))
     values += shares * (signal.value - values.sum(axis=-1))[..., None]
     tallies = np.array([counts.layer(by_stratum(layer)) for layer in TALLIES])
     tallies = tallies.reshape(3, len(counts.cells), len(values), -1).T
@@ -108,10 +103,9 @@ def adjusted(signal: Yields, counts: Counts, weights: Array) -> tuple[Yields, di
     """
     each = (_through(weights, counts, layer)[..., 0] for layer in (*ADJUSTED, VALUES, VARIANCES))
     tis, tos, both, blind, once, twice, values, variances = each
-    scales = {"tis": tos.sum(), "tos": tis.sum()}
-    a, b = (own / both.sum() if min(own, both.sum()) > 0 else 1.0 for own in scales.values())
+    a, b = (own / both.sum() if min(own, both.sum()) > 0 else 1.0 for own in (tos.sum(), tis.sum()))
     # Each cell's mean share carries the error of its yield. The rest is uncorrelated with that.
-    mean, (n_bins, n_cells) = _ratio(once, variances), values.shape
+    mean, (n_bins, n_cells) = ratio_or_zero(once, variances), values.shape
     matrix = np.zeros((n_bins, n_cells + 2, n_cells))
     matrix[:, :n_cells], matrix[:, -2] = np.eye(n_cells), mean
     found = signal.combine(matrix)

@@ -14,7 +14,7 @@ from ..counts import Counts, edge_positions
 from ..errors import InputError
 from ..settings import SIMULATION
 from ..settings.base import REQUIRED, Span, SpanLike, Takes, Window, listed, replacing
-from ..stats import Array, Status, effective_size, rebinned
+from ..stats import Array, Status, effective_size, ratio_or_zero, rebinned
 from .method import Background, Needs, Samples, past_a_cut
 from .yields import Extraction, Yields, flatten
 
@@ -88,7 +88,7 @@ def _subtract(counts: Counts, method: Sidebands, simulation: Counts | None) -> E
     excess = _relative_excess(
         rest[:, used], (noise + tails[1])[:, used], pieces, shares[used], method
     )
-    excess *= np.divide(rest @ shares, whole @ shares, out=0 * excess, where=whole @ shares != 0)
+    excess *= ratio_or_zero(rest @ shares, whole @ shares)
     if not (variances @ in_signal).any():
         window = f"{list(method.signal)} of {method.variable}"
         raise InputError(f"the signal window {window} holds no data")

@@ -13,7 +13,7 @@ from ..fit.minimise import minimise
 from ..fit.misfit import misfit_bias
 from ..fit.stage import Stage
 from ..settings import replacing
-from ..stats import Array, Status, raise_to
+from ..stats import Array, Status, diagonal_blocks, raise_to
 from .fitting import Fit
 from .method import Samples
 from .whole_sample import WholeSample, status_of
@@ -79,10 +79,8 @@ def _splot(whole: WholeSample) -> Extraction:
     (from_samples,) = whole.stage.evaluation.from_samples
     shared = follows, shares_noise, (whole.covariance - from_samples)[n:, n:]
     if from_samples.any():  # so is the templates' noise
-        from scipy.linalg import block_diag
-
         more = share[:, None] * np.eye(n)
-        coupling = block_diag(shared[2], from_samples[:n, :n])
+        coupling = diagonal_blocks(shared[2], from_samples[:n, :n])
         shared = np.dstack([follows, more]), np.dstack([shares_noise, 0 * more]), coupling
     yields = whole.to_yields(Yields.fitted(*own, *shared, bias, status, 0 * own[1]))
     sums = np.array([*whole.sums.values()]) @ weights

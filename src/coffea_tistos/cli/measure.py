@@ -177,13 +177,13 @@ def _check_outputs(options: Namespace, axes: tuple[Axis, ...], data: list[str]) 
         check_destination(options.output, axes)
     elif options.report:
         raise InputError("--report needs a result; write the counts with --save-counts")
-    settings: tuple[str | None, ...] = (
+    settings = (
         options.binning,
         options.sideband,
         options.fit_description,
         options.reference,
+        options.adjustment,
     )
-    settings += (options.adjustment,)
     models = [assignment.partition("=")[2] for assignment in options.bdt]
     inputs = [
         *data,

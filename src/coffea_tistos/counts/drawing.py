@@ -36,7 +36,7 @@ class Draw:
         _, index, clones = np.unique(event, return_inverse=True, return_counts=True)
         sums = np.array([1 / clones[index], placed.selected.weights[rows]])
         cells = tis[rows] + 2 * tos[rows].astype(np.uint8)
-        bins = placed.slot[rows] // len(recipe.mass or [0])
+        bins = placed.slot[rows] // recipe.mass_bins
         return cls(
             [*own.variables], own.keys(), inputs, cells, sums, bins, own.families()
         )._lowest()

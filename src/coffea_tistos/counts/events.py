@@ -66,10 +66,10 @@ def group_events(
         slot = np.full(columns.size, prod(map(len, recipe.all_axes)))
         slot[best] = entries.slot[best]
         return slot, Siblings()
-    bins, mass = np.divmod(entries.slot[rows].astype(int), n := len(recipe.mass or [0]))
+    bins, mass = np.divmod(entries.slot[rows].astype(int), recipe.mass_bins)
     place = bins * len(CELLS) + np.array([*map(CELLS.index, entries.cells)])[entries.code[rows]]
     weight = np.ones(len(rows)) if entries.weight is None else entries.weight[rows]
-    own = mass * MASS_GROUPS // n, place, weight
+    own = mass * MASS_GROUPS // recipe.mass_bins, place, weight
     ends = event[[0, -1]].tolist() if recipe.event_id else ()
     open_events = {end: np.column_stack([part[event == end] for part in own]) for end in ends}
     return entries.slot, replace(Siblings.of(event, *own), open_events=open_events)

@@ -157,7 +157,7 @@ def _evidence(
     rows = rows[:: len(rows) // evidence.MAX_CANDIDATES + 1]
     mass = columns.values(recipe.mass.name)[rows] if recipe.mass else rows
     weights = signal_weights(recipe, mass, placed.selected.weights[rows])
-    bins = placed.slot[rows] // (len(recipe.mass) if recipe.mass else 1)
+    bins = placed.slot[rows] // recipe.mass_bins
     if marks:  # compare candidates that the models take for alike
         bins = (30 * marks.chance_of_tos[rows]).astype(int)
     return evidence.gather(columns, flags, evidence.Part(rows, bins, weights))

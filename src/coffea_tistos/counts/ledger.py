@@ -12,6 +12,8 @@ from ..errors import InputError
 from ..settings import Filter, Range
 from .cells import Cell
 
+# A filter on a level's decision lets through a few candidates that are neither TIS nor TOS.
+NEITHER_SHARE = 0.1
 K = TypeVar("K")
 V = TypeVar("V")
 N = TypeVar("N", int, float)
@@ -108,6 +110,12 @@ class Ledger:
 
     def record(self, identity: str, path: str, tree: str, start: int, stop: int) -> None:
         self.inputs[f"{identity}:{tree}"] = Input(path, tree, [(start, stop)])
+
+    @property
+    def filtered_at(self) -> list[str]:
+        """The earlier levels at which nearly every candidate is TIS or TOS."""
+        upstream = ((key.on, n) for key, n in self.exceptions.items() if key.spoils == "upstream")
+        return [level for level, neither in upstream if neither <= NEITHER_SHARE * self.flow.left]
 
     def merge(self, other: "Ledger", *, same_lines: bool) -> tuple["Ledger", list[Candidate]]:
         """The sum, and the candidates that lost to one of the same event on the other side."""

@@ -159,6 +159,10 @@ class Recipe(Selector):
     def all_axes(self) -> tuple[Axis, ...]:
         return (*self.axes, self.mass) if self.mass else self.axes
 
+    @property
+    def mass_bins(self) -> int:
+        return len(self.mass) if self.mass else 1
+
     def quantities(self) -> list[Quantity]:
         own = *self.trigger.quantities(), *(axis.name for axis in self.all_axes), *self.event_id
         return [*own, *self.adjust_for, *super().quantities(), *filter(None, [self.sweight])]

@@ -18,8 +18,6 @@ from .assumptions import (
 
 # With this many TISTOS candidates, a cell that stays empty is taken for a filter, not for chance.
 MIN_EVIDENCE = 10
-# A filter on a level's decision lets through a few candidates that are neither TIS nor TOS.
-NEITHER_SHARE = 0.1
 ALL_PASSED = 0.995
 _SHARED = "The errors include what they share."
 
@@ -104,11 +102,11 @@ def _check_earlier_levels(counts: Counts, limits: Limits, is_corrected: bool) ->
     ledger, trigger = counts.ledger, counts.recipe.trigger
     passed, filtered = passed_levels(ledger.evidence), filtered_levels(ledger.evidence)
     for level in trigger.earlier_levels if isinstance(trigger, TisTos) else ():
-        neither, not_tos = (ledger.exceptions.get(Filter(k, level)) for k in ("upstream", "given"))
-        if neither is None:  # some files lack its TOS flags
+        not_tos = ledger.exceptions.get(Filter("given", level))
+        if not_tos is None:  # some files lack its TOS flags
             is_unseen = passed.get(level, 0) >= ALL_PASSED and not counts.recipe.given
             is_biased = level in filtered or is_unseen
-        elif neither <= NEITHER_SHARE * ledger.flow.left:
+        elif level in ledger.filtered_at:
             is_biased = bool(not_tos) and not is_corrected
         else:
             is_biased = level in filtered

@@ -11,7 +11,7 @@ from ..efficiency.sample import ALL_PASSED
 from ..errors import InputError
 from ..files import PathLike, write_text
 from ..settings.axes import Axis, describe_axis, is_category, same_bins
-from ..stats import Array, Status, is_defined, names_of, raise_to, ranks_of
+from ..stats import Array, Status, diagonal_blocks, is_defined, names_of, raise_to, ranks_of
 from ..tables import SCALE_FACTOR
 
 if TYPE_CHECKING:
@@ -83,8 +83,7 @@ def scale_factor(data: Estimate, simulation: Estimate) -> Estimate:
     down = inverse * np.hypot(data.value - data.low, value * (simulation.high - simulation.value))
     up = inverse * np.hypot(data.high - data.value, value * (simulation.value - simulation.low))
     factors = [data.factors, -value[..., None] * simulation.factors]
-    n, m = len(data.coupling), len(simulation.coupling)
-    coupling = np.pad(data.coupling, (0, m)) + np.pad(simulation.coupling, (n, 0))
+    coupling = diagonal_blocks(data.coupling, simulation.coupling)
     own = (data.own_variance + value**2 * simulation.own_variance) * inverse**2
     shown = value, np.maximum(value - down, 0), value + up, names_of(np.asarray(status))
     parts = *shown, value, own, np.concatenate(factors, axis=-1) * inverse[..., None], coupling

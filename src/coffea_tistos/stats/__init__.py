@@ -1,6 +1,15 @@
 """Formulas on arrays. Nothing here knows about files, histograms or fits."""
 
-from .arrays import Array, effective_size, hash_rows, normalised, rebinned, sums_of
+from .arrays import (
+    Array,
+    diagonal_blocks,
+    effective_size,
+    hash_rows,
+    normalised,
+    ratio_or_zero,
+    rebinned,
+    sums_of,
+)
 from .curves import Curves
 from .intervals import CONFIDENCE, Interval, generalised_wilson, z_score
 from .status import Status, is_defined, names_of, raise_to, ranks_of

@@ -20,6 +20,14 @@ def normalised(contents: Array) -> Array:
     return contents / contents.sum(axis=-1, keepdims=True)
 
 
+def ratio_or_zero(above: Array, below: Array) -> Array:
+    return np.divide(above, below, out=np.zeros_like(above), where=below != 0)
+
+
+def diagonal_blocks(first: Array, second: Array) -> Array:
+    return np.pad(first, (0, len(second))) + np.pad(second, (len(first), 0))
+
+
 def rebinned(contents: Array, old: Array, new: Array) -> Array:
     """Each old bin's content is spread evenly across it."""
     position = np.interp(new, old, np.arange(len(old)))
