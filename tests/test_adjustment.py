@@ -138,3 +138,14 @@ def test_mistakes_are_named(sample, learned):
     ):
         with pytest.raises(ct.InputError, match=message):
             work()
+
+
+def test_learning_keeps_the_friends_of_a_fileset(shell):
+    toys.write_tree("main.root", events := toys.Toy().generate(3000))
+    toys.write_tree("friend.root", {"busy": events["nPVs"] > 2})
+    fileset = {"data": {"files": ["main.root"], "friends": ["friend.root"]}}
+    (shell.folder / "files.json").write_text(json.dumps(fileset))
+    shell.run(
+        *shell.toy("count", ["files.json"], "--adjust-for", "busy", "--learn", "--output", "a.json")
+    )
+    assert "busy" in json.loads((shell.folder / "a.json").read_text())["variables"]

@@ -157,10 +157,8 @@ class Measurement(Inference):
 
         >>> EfficiencyProcessor(measurement.learn("2024/*.root"))
         """
-        if isinstance(found := as_source(source, tree), Dataset):
-            found = found.replace(
-                friends=friends or found.friends, friend_tree=friend_tree or found.friend_tree
-            )
+        found = as_source(source, tree, friends=friends, friend_tree=friend_tree)
+        if isinstance(found, Dataset):
             return self.replace(adjustment=adjustment_of(self.recipe, found, Execution()))
         if hasattr(found, "npartitions"):
             raise InputError("learn from the files, or from events that have been computed")

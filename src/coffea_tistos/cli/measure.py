@@ -97,7 +97,7 @@ def measure(options: Namespace) -> None:
 
 def _learn(options: Namespace, measurement: Measurement) -> None:
     friends = {"friends": options.friend_path, "friend_tree": options.friend_tree}
-    dataset = as_source(options.path, options.tree).replace(**friends)
+    dataset = as_source(options.path, options.tree, **friends)
     _check_outputs(options, measurement.axes, paths_of(dataset))
     own = _Flags(options.path, options.data_cut, options.data_weight).apply(measurement)
     with execution_of(options) as execution:

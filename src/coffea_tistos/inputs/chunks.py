@@ -146,12 +146,16 @@ def is_in_memory(given: object) -> bool:
     return not (firsts and all(isinstance(x, Mapping | BaseModel | str | Path) for x in firsts))
 
 
-def as_source(given: Files | Events, tree: str | None = None) -> Dataset | Events:
+def as_source(
+    given: Files | Events, tree: str | None = None, **defaults: object
+) -> Dataset | Events:
     """A `Dataset` for whatever names files; events in memory stay as they are."""
     if is_in_memory(given):
         return given
     is_dataset = isinstance(given, Mapping) and "files" in given
-    first, *others = as_datasets({"": given} if is_dataset else given, tree=tree).values()
+    first, *others = as_datasets(
+        {"": given} if is_dataset else given, tree=tree, **defaults
+    ).values()
     if others:
         raise InputError("this takes one dataset, but the fileset has several; pass one of them")
     return first
