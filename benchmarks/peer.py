@@ -2,6 +2,7 @@
 
 import json
 import sys
+from multiprocessing import Pipe, Process
 from pathlib import Path
 
 import numpy as np
@@ -135,8 +136,32 @@ def densities(function, path):
     Path(path).write_text(json.dumps(found))
 
 
+def drawn(data, text, sender):
+    ROOT.gSystem.ResetSignals()
+    file = ROOT.TFile(data)
+    tree = file.Get(TREE)
+    rows = tree.Draw(text, "", "goff")
+    sender.send([tree.GetV1()[i] for i in range(rows)])
+
+
+def evaluate(data, path):
+    """Replace a file of expressions with their values in RDataFrame and in TTree::Draw."""
+    ROOT.gErrorIgnoreLevel, found = ROOT.kFatal, []
+    for text in json.loads(Path(path).read_text()):
+        try:
+            frame = ROOT.RDataFrame(TREE, data).Define("value", f"double({text})")
+            compiled = frame.AsNumpy(["value"])["value"].tolist()
+        except Exception:
+            compiled = None
+        receiver, sender = Pipe()  # some expressions crash Draw
+        (child := Process(target=drawn, args=(data, text, sender))).start()
+        child.join()
+        found.append([compiled, receiver.recv() if receiver.poll() else None])
+    Path(path).write_text(json.dumps(found))
+
+
 if __name__ == "__main__":
     ROOT.gROOT.SetBatch(True)
-    {f.__name__: f for f in (write, sideband, dump, toys, tmva, densities)}[sys.argv[1]](
+    {f.__name__: f for f in (write, sideband, dump, toys, tmva, densities, evaluate)}[sys.argv[1]](
         *sys.argv[2:]
     )

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import hist
 import numpy as np
+import pandas as pd
 
-from coffea_tistos import Measurement, TisTos, toys
+from coffea_tistos import Measurement, PassFail, TisTos, toys
 from coffea_tistos.counts.cells import TALLIES, VALUES, VARIANCES
 
 ROOT = Path(__file__).parents[1]
@@ -77,3 +78,24 @@ def pull(estimate, truth):
 
 def gaussian(mean, sigma, tag=""):
     return {"function": "Gaussian", "parameters": {f"m{tag}": mean, f"s{tag}": sigma}}
+
+
+def probes(passes, name, edges, **options):
+    axis = hist.axis.Variable(edges, name=name)
+    return Measurement(trigger=PassFail(passes), axes=axis, **options)
+
+
+def fail_and_pass(counts):
+    return [counts.values[counts.holds(cell)].sum() for cell in ("fail", "pass")]
+
+
+def write_table(path, columns):
+    """In the format of its suffix. Text files keep every digit."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    if ".root" in Path(path).suffixes:
+        toys.write_tree(path, columns)
+    elif ".parquet" in Path(path).suffixes:
+        pd.DataFrame(columns).to_parquet(path, row_group_size=100)
+    else:
+        pd.DataFrame(columns).to_csv(path, index=False)
+    return str(path)

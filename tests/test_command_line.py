@@ -172,7 +172,11 @@ model: {components: {signal: {function: %s, parameters: {m: %s, s: 9}}}}"""
             MODEL % ([5100, 5500], "Gaussian", [5400, 5200, 5300]),
             "m: the start value 5400 is outside",
         ),
-        ("model", MODEL % ([5.1, 5.5], "Gaussian", 5.28), "B_M, [5.1, 5.5); check its units"),
+        (
+            "model",
+            MODEL % ([5.1, 5.5], "Gaussian", 5.28),
+            "B_M holds no triggered candidates; check its units",
+        ),
         ("model", MODEL % ([5100, 5500], "Gauss", 5280), "nearest: Gaussian"),
         ("model", MODEL % ([5100, 5500], "CBShape", 5280), "(m0, sigma, alpha, n), but got 2"),
     ],

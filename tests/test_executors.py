@@ -1,15 +1,11 @@
 """Every way in gives the same counts."""
 
 import os
-import re
 import signal
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -242,34 +238,3 @@ def test_command_line_on_a_scheduler_and_on_processes(shell, files, client):
     for flags in (("--scheduler", client.scheduler.address), ("--processes", 2)):
         elsewhere = shell.result(*shell.toy("sideband", files, *flags))
         assert elsewhere["efficiencies"] == local["efficiencies"]
-
-
-class RangeHandler(SimpleHTTPRequestHandler):
-    def do_GET(self):
-        path = Path(self.translate_path(self.path))
-        asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
-        if not asked or not path.exists():
-            super().do_GET()
-            return
-        body = path.read_bytes()[int(asked[1]) : int(asked[2]) + 1]
-        self.send_response(206)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-def test_files_over_http(files, events):
-    handler = partial(RangeHandler, directory=Path(files[0]).parent)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        base = f"http://127.0.0.1:{server.server_port}"
-        try:
-            counts = MEASUREMENT.read([f"{base}/{Path(path).name}:{toys.TREE}" for path in files])
-            with pytest.raises(ct.InputError, match=r"missing\.root"):
-                MEASUREMENT.read(f"{base}/missing.root")
-        finally:
-            server.shutdown()
-    assert_same_counts(counts, MEASUREMENT.fill(events))

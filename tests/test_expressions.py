@@ -18,6 +18,9 @@ first = np.array([own[0] if own else np.nan for own in lists])
 EVENTS = {"a": a, "b": b, "bits": bits, "flag": flag, "other": other, "yes": yes, "event": event}
 EVENTS |= {"pv": ak.Array(lists), "cutBased >= 3": ~yes, "single": np.float32([0.1] * 200)}
 EVENTS |= {"small": np.full(200, 200, np.uint8), "notch": a}
+mask, true_id = rng.integers(0, 8, 200), rng.choice([-511, -1, 0, 511], 200)
+EVENTS |= {"A_Dec": flag, "B_TOS": 1.0 * other, "mask": mask, "true_id": true_id}
+EVENTS |= {"stored_as_float": 1.0 * bits}
 
 CONDITIONS = {
     "a > 1 && b < 2 || !yes": (a > 1) & (b < 2) | ~yes,
@@ -30,10 +33,19 @@ CONDITIONS = {
     "(bits >> 1 & 1) != 0": bits >> 1 & 1 != 0,
     "0 < a <= 2.": (a > 0) & (a <= 2),
     "2 && 1": np.ones(200, bool),
-    "flag": flag > 0,
-    "!flag": flag <= 0,
-    "flag & ~other": (flag > 0) & (other <= 0),
-    "flag || (a > 1) & other": (flag > 0) | (a > 1) & (other > 0),
+    "A_Dec": flag > 0,
+    "!A_Dec": flag <= 0,
+    "A_Dec & ~B_TOS": (flag > 0) & (other <= 0),
+    "A_Dec || (a > 1) & B_TOS": (flag > 0) | (a > 1) & (other > 0),
+    "bits & mask": bits & mask != 0,
+    "bits & ~mask": bits & ~mask != 0,
+    "yes & bits": yes & bits != 0,
+    "stored_as_float & 4": bits & 4 != 0,
+    "event & 0x8000000000000000 && event & bits": np.arange(200) & bits != 0,
+    "true_id": true_id != 0,
+    "!true_id": true_id == 0,
+    "single == 0.1f": np.ones(200, bool),
+    "single == 0.1": np.zeros(200, bool),
     "flag == -1": flag == -1,
     "yes == true": yes,
     "event == 9223372036854775811": np.arange(200) == 3,
@@ -92,7 +104,11 @@ def test_value_equals_numpy(text):
         ("Bits > 1", "nearest: bits"),
         ("pv > 1", r"pv\[0\]"),
         ("a[0]", "fewer dimensions"),
-        ("a << 1", "does not suit"),
+        ("a << 1", "whole numbers"),
+        ("flag", "flag != 0 or flag > 0"),
+        ("yes & flag", "flag != 0 or flag > 0"),
+        ("~bits", "write ! for not"),
+        ("yes | ~bits", "write ! for not"),
         ("__import__('os')", "no function"),
         ("a.__class__", "no branch"),
         ("(" * 5000 + "a" + ")" * 5000, "deeper than the limit"),
@@ -103,6 +119,13 @@ def test_value_equals_numpy(text):
 def test_bad_expression_is_refused_with_its_cause(text, message):
     with pytest.raises(InputError, match=message):
         Columns(EVENTS).truth(text)
+
+
+def test_every_branch_of_a_triggers_condition_is_a_flag():
+    fired = Columns(EVENTS).fired
+    np.testing.assert_array_equal(fired("flag"), flag > 0)
+    np.testing.assert_array_equal(fired("flag & ~other | !yes"), (flag > 0) & (other <= 0) | ~yes)
+    np.testing.assert_array_equal(fired("bits & mask"), bits & mask != 0)
 
 
 def test_long_flat_expression_works():

@@ -11,12 +11,12 @@ import hist
 import numpy as np
 import pytest
 import uproot
-from helpers import FIRED, SHARED, TIS, TOS, assert_same_counts, select, toy_measurement
+from helpers import FIRED, SHARED, TIS, TOS, assert_same_counts, probes, select, toy_measurement
 from hypothesis import given, settings, strategies as st
 
 import coffea_tistos as ct
 from coffea_tistos import toys
-from coffea_tistos.inputs.trees import trees_in
+from coffea_tistos.inputs.root_trees import trees_in
 from coffea_tistos.inputs.wide_trees import SelectiveClasses, skipped_branches
 from coffea_tistos.processor import job
 from coffea_tistos.processor.execution import Execution
@@ -25,12 +25,6 @@ from coffea_tistos.settings import Dataset
 
 MEASUREMENT = toy_measurement()
 REAL_FILES = sorted(str(path.relative_to(SHARED)) for path in SHARED.glob("data/*/*.root"))
-
-
-def probes(passes, name, edges, **options):
-    return ct.Measurement(
-        trigger=ct.PassFail(passes), axes=hist.axis.Variable(edges, name=name), **options
-    )
 
 
 @pytest.mark.parametrize("path", REAL_FILES or ["absent"])
@@ -280,9 +274,9 @@ def test_bad_file_stops_the_job_unless_it_is_skipped_whole(shell, files, kind):
     if kind != "missing":
         Path("bad.root").write_bytes(damage(kind, files[1]))
     job = shell.toy("sideband", [*files, "bad.root"])
-    assert "cannot read bad.root" in shell.error(*job, "--output", "r.json")
+    assert f"cannot read {Path.cwd()}/bad.root" in shell.error(*job, "--output", "r.json")
     skipped = shell.result(*job, "--skip-bad-files")
-    assert list(skipped["record"]["skipped"]) == ["bad.root"]
+    assert list(skipped["record"]["skipped"]) == [f"{Path.cwd()}/bad.root"]
     assert skipped["counts"] == shell.result(*shell.toy("sideband", files))["counts"]
 
 
@@ -308,14 +302,14 @@ def test_interrupted_job_resumes_unless_something_changed(events, tmp_path, monk
         def spy(*arguments):
             calls.append(arguments[-1].file.path)
             if Path(calls[-1]).stem == stop_at:
-                raise KeyboardInterrupt
+                raise TimeoutError
             return run_task(*arguments)
 
         calls.clear()
         monkeypatch.setattr(job, "run_task", spy)
         if not stop_at:
             return measurement.read(tmp_path / "*.root", **options)
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(TimeoutError):
             measurement.read(tmp_path / "*.root", **options)
         return None
 
@@ -396,7 +390,7 @@ def test_maps_and_quantiles_take_a_fileset_of_one_dataset(files, events, tmp_pat
 def test_checkpoint_of_a_job_that_skipped_a_file_does_not_hide_it(files, tmp_path):
     def plan(skip):
         execution = Execution(skip_bad_files=skip, checkpoint=tmp_path / "saved")
-        return Job.plan({"": toy_measurement().recipe}, Dataset(files[0]), execution, whole=True)
+        return Job.plan({"": toy_measurement().recipe}, Dataset(files[0]), execution)
 
     assert plan(True).tasks == plan(False).tasks
     assert plan(True).key != plan(False).key

@@ -154,7 +154,9 @@ def test_only_paths_are_relative_to_their_file(files, tmp_path):
     assert {category.cut for category in training.categories.values()} == {"B_ETA > 3"}
     (background,) = training.background
     paths = training.signal[0].files + background.files + background.friends
-    assert [Path(source.path) for source in paths] == [folder / f"{x}.root" for x in "abc"]
+    assert [Path(source.folder, source.path) for source in paths] == [
+        folder / f"{x}.root" for x in "abc"
+    ]
     assert (background.cuts, training.against[0].name) == (("files",), "B_PT")
     assert ct.Training(signal="a.root").signal[0].files[0].path == "a.root"
 

@@ -6,7 +6,9 @@ from . import plots, toys
 from .background.fitting import FitAndCount
 from .background.splot import SPlot
 from .files import atomic
+from .folders import Folder, holds
 from .measurement import Measurement
+from .output.results import KIND
 from .result import Result
 from .stats import Array
 from .tables import TITLES, Table, interval
@@ -15,8 +17,16 @@ METHODS = toys.SIDEBANDS, FitAndCount(toys.MODEL), SPlot(toys.MODEL)
 
 
 def run_demo(folder: Path, candidates: int, seed: int) -> None:
+    output = Folder(folder, ours=holds(folder / "fit-count.json", KIND))
+    output.check("sample.root")
+    print(f"Generating {candidates:,} B+ -> J/psi K+ like candidates in {folder}", flush=True)
+    with output.rewritten() as scratch:
+        _demonstrate(scratch, candidates, seed)
+    print(f"\nResults and plots are in {folder}")
+
+
+def _demonstrate(folder: Path, candidates: int, seed: int) -> None:
     toy, sample = toys.Toy(), folder / "sample.root"
-    print(f"Generating {candidates:,} B+ -> J/psi K+ like candidates in {sample}", flush=True)
     toys.write_tree(sample, toy.generate(candidates, seed))
     measurement = Measurement(trigger=toys.TRIGGER, axes=toys.AXES, alternatives=METHODS)
     counts = measurement.read(sample, progress=True)
@@ -32,7 +42,6 @@ def run_demo(folder: Path, candidates: int, seed: int) -> None:
     for name, result in results.items():
         result.save(folder / f"{name}.json")
     _draw(folder, results, truth["tos"]["B_PT"])
-    print(f"\nResults and plots are in {folder}")
 
 
 def _draw(folder: Path, results: dict[str, Result], true_turn_on: Array) -> None:

@@ -1,8 +1,17 @@
 """The error that bad input raises."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+_PASSWORD = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@")
+_QUERY = re.compile(r"""((?:://|\.root|\.parquet|\.csv)[^\s?]*)\?[^\s'"]*[^\s'":;,)]""")
+
+
+def public(text: str) -> str:
+    """Without the passwords and the queries of URLs, which can hold access tokens."""
+    return _QUERY.sub(r"\1?...", _PASSWORD.sub("", text))
 
 
 class InputError(ValueError):
@@ -10,6 +19,9 @@ class InputError(ValueError):
 
     >>> Measurement(trigger=trigger, cut="nPVs > 1")  # no key 'cut'; nearest: cuts
     """
+
+    def __init__(self, message: str) -> None:
+        super().__init__(public(message))
 
 
 class UnreadableFileError(InputError):

@@ -11,11 +11,11 @@ from pydantic import PlainValidator, model_validator
 
 from .background import AnyMethod, Count, Method, MethodLike
 from .background.method import mass_axis
-from .counts import Adjustment, Branches, Column, Counts, Recipe, cell_codes, place
+from .counts import Adjustment, Branches, Column, Counts, Recipe, cell_codes, counted
 from .counts.learning import learn
 from .efficiency.ratio import Inference
 from .errors import InputError
-from .files import PathLike
+from .files import PathLike, protecting
 from .inputs.chunks import as_source
 from .inputs.filesets import Fileset, as_datasets
 from .pipeline import Datasets, Refits, estimate
@@ -225,10 +225,10 @@ class Measurement(Inference):
         if result.sweights is None or recipe.mass is None:
             raise InputError("only the sPlot result of a single dataset has sWeights")
         columns = recipe.view(Branches(events))
-        code, cells = cell_codes(columns, recipe.trigger.resolve(columns.branches))
+        code, cells = cell_codes(columns, flags := recipe.trigger.resolve(columns.branches))
         mass, signal = columns.numbers(recipe.mass.name), next(iter(result.components))
         weights = result.sweights.lookup(np.array(cells)[code], mass, component or signal)
-        return np.where(place(recipe, columns).selected.kept, weights, np.nan)
+        return np.where(counted(recipe, columns, flags), weights, np.nan)
 
 
 @overload
@@ -265,7 +265,7 @@ def read_counts(
     """
     datasets = as_datasets(files, tree=tree, friends=friends, friend_tree=friend_tree)
     recipes = {name: measurement.recipe for name, measurement in measurements.items()}
-    with start_workers(threads, executor, client, progress) as workers:
+    with protecting(), start_workers(threads, executor, client, progress) as workers:
         execution = Execution(workers, progress, skip_bad_files, checkpoint, checkpoint_seconds)
         found = {name: job.run() for name, job in plan_jobs(recipes, datasets, execution).items()}
     return found.get("", found)

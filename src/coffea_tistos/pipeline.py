@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
+from itertools import pairwise
 from operator import add
 
 import numpy as np
@@ -56,6 +57,9 @@ def estimate(
     datasets = _by_name(counts)
     weights, filled = _weights(datasets, luminosity), _filled(datasets)
     _check_summable(list(filled.values()))
+    for first, second in pairwise(filled.values()):
+        if first.recipe.needs_same_lines:
+            first.ledger.check_lines(second.ledger)
     given = dict(controls or {}) | ({} if simulation is None else {SIMULATION: simulation})
     check_samples([method, *others.values()], given)
     samples, behind = {}, {}
@@ -106,9 +110,10 @@ def _sum_of(datasets: list[Counts]) -> Counts:
     _check_summable(datasets)
     recipe = datasets[0].recipe
     bare = (
-        replace(own, recipe=recipe, ledger=Ledger(spectrum=own.ledger.spectrum)) for own in datasets
+        (own.cells, own.layers, Ledger(spectrum=own.ledger.spectrum), own.siblings)
+        for own in datasets
     )
-    return reduce(add, bare)
+    return reduce(add, (Counts(recipe, *parts) for parts in bare))
 
 
 def _weights(datasets: Mapping[str, Counts], given: Mapping[str, float] | None) -> dict[str, float]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .counts import cell_codes, place
+from .counts import cell_codes, counted
 from .errors import InputError
 from .inputs.chunks import as_source, scan
 from .measurement import Measurement
@@ -33,12 +33,13 @@ def equal_population_axes(
     extremes = np.array([[np.inf], [-np.inf]]).repeat(len(bins), axis=1)
     for columns in scan(as_source(source, tree), recipe):
         values = np.column_stack([columns.numbers(name) for name in bins])
-        usable = place(recipe, columns).selected.kept & np.isfinite(values).all(axis=1)
+        flags = recipe.trigger.resolve(columns.branches)
+        usable = counted(recipe, columns, flags) & np.isfinite(values).all(axis=1)
         seen = np.vstack([values[usable], extremes[:1]]), np.vstack([values[usable], extremes[1:]])
         extremes = np.array([seen[0].min(axis=0), seen[1].max(axis=0)])
-        code, cells = cell_codes(columns, recipe.trigger.resolve(columns.branches))
-        counted = np.array([cell.roles - {"trig"} in ({"tis", "tos"}, {"pass"}) for cell in cells])
-        rows = values[usable & counted[code]]
+        code, cells = cell_codes(columns, flags)
+        fired = np.array([cell.roles - {"trig"} in ({"tis", "tos"}, {"pass"}) for cell in cells])
+        rows = values[usable & fired[code]]
         kept = np.vstack([kept, np.column_stack([rows, rng.random(len(rows))])])
         if len(kept) > RESERVOIR:
             kept = kept[np.argpartition(kept[:, -1], RESERVOIR)[:RESERVOIR]]

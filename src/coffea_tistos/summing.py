@@ -55,6 +55,7 @@ def _result(
 
     options, first = record.inference, parts[0].signal
     limits = limits_of(datasets, unfiltered=options.unfiltered, is_adjusted=is_adjusted)
+    limits.origin = record.origin
     found = [part.signal.found for part in parts]
     for own in found:
         limits.notes += own.notes + _fit_notes(own.fits)
@@ -71,6 +72,9 @@ def _result(
     notes = [*dict.fromkeys(limits.notes), *_total_notes(components[signal], groupings[signal])]
     sums = groupings[signal].counts(stacked(own.windows for own in found))
     result = Result(first.counts.axes, components, sums, notes, record)
+    result.other_counts = {
+        name: own.counts({}) for name, own in groupings.items() if name != signal
+    }
     if len(parts) == 1:
         result.fits, result.sweights = Fits(first.found.fits), first.found.sweights
     return result

@@ -118,6 +118,9 @@ def one_of(kinds: Sequence[type[Background]]) -> Callable[[object], Background]:
     def to_method(value: object) -> Background:
         if isinstance(value, Background):
             return value
+        parts = (value, *value.values()) if isinstance(value, Mapping) else ()
+        if any(isinstance(own, Mapping) and "sidebands" in own for own in parts):
+            value = {"method": "sideband", **parts[0]}
         if not isinstance(value, Mapping) or "method" not in value:
             raise InputError(f"expected a `method`, one of {', '.join(by_name)}, with its settings")
         if str(value["method"]) not in by_name:

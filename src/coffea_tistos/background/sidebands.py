@@ -41,6 +41,13 @@ class Sidebands(Background):
 
     @classmethod
     def respell(cls, content: object) -> object:
+        if isinstance(content, Mapping):  # the variable can be the key of its windows
+            given = content["variable"] if isinstance(content.get("variable"), Mapping) else content
+            named = [(name, own) for name, own in given.items() if isinstance(own, Mapping)]
+            if len(named) == 1:
+                ((name, windows),) = named
+                rest = {key: own for key, own in content.items() if key != name}
+                content = rest | {"variable": name, **windows}
         if isinstance(content, Mapping) and any(map(np.isscalar, listed(content.get("sidebands")))):
             return {**content, "sidebands": [content["sidebands"]]}
         return content

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from ..errors import InputError
+from ..errors import InputError, public
 from .parser import build_parser, with_flags
 
 
@@ -16,11 +16,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         command = (options := build_parser().parse_args(arguments)).command
         module, function = options.action.split(":")
-        getattr(import_module(f"coffea_tistos.cli.{module}"), function)(options)
+        action = getattr(import_module(f"coffea_tistos.cli.{module}"), function)
+        from ..files import protecting
+
+        with protecting():
+            action(options)
     except BrokenPipeError:  # as from `| head`; the outputs are written before anything is printed
         return 0
     except (InputError, OSError) as error:
-        print(f"tistos: error: {with_flags(str(error), command)}", file=sys.stderr)
+        print(f"tistos: error: {with_flags(public(str(error)), command)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("tistos: interrupted", file=sys.stderr)

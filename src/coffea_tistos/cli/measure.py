@@ -13,11 +13,12 @@ from ..efficiency.ratio import Inference
 from ..errors import InputError
 from ..files import PathLike, check_writable
 from ..inputs.chunks import as_source
-from ..inputs.filesets import as_datasets, paths_of
+from ..inputs.filesets import as_datasets, sources_of
 from ..measurement import Measurement
 from ..output.results import check_destination
 from ..pipeline import estimate
 from ..processor.job import adjustment_of, plan_jobs
+from ..report.measurements import files_of
 from ..result import Result
 from ..settings import SIMULATION, Model, PassFail, TisTos
 from ..settings.axes import Axis, load_binning
@@ -31,6 +32,7 @@ _FILLING_FLAGS = (
     "cut given weight sweight event_id one_per_event bdt absent_lines_did_not_fire "
     "data_cut data_weight adjust_for adjustment learn"
 )
+_FIT_FLAGS = "fix constrain share reference minimiser attempts"
 
 
 class _Flags(NamedTuple):
@@ -49,8 +51,7 @@ class _Flags(NamedTuple):
 
 
 def measure(options: Namespace) -> None:
-    if options.workspace:
-        raise InputError("a RooWorkspace cannot be read; describe the model with --fit-description")
+    _check_flags(options)
     method = _method(options, options.command)
     fewest = options.min_entries and math.ceil(options.min_entries)
     settings = given(options, "interval confidence unfiltered", min_entries=fewest)
@@ -59,7 +60,7 @@ def measure(options: Namespace) -> None:
     stores = [*filter(None, (options.save_counts, options.counts_only and options.output))]
     checkpoints: Checkpoints = []
     if options.learn and not options.counts:
-        _learn(options, _measurement(options, method, False))
+        _learn(options, _measurement(options, method))
         return
     samples = _samples(options, method)
     stored = {
@@ -67,17 +68,13 @@ def measure(options: Namespace) -> None:
     }
     to_read = {name: flags for name, flags in samples.items() if name not in stored}
     if options.counts:
-        for flag in _FILLING_FLAGS.split():
-            if getattr(options, flag):
-                name = "pass" if flag == "passes" else flag.replace("_", "-")
-                raise InputError(f"--{name} cannot change counts that were filled already")
         for name in to_read:
             raise InputError(f"with --counts, the sample {name} must be a file of counts too")
         counts, _ = load_counts(options.counts)
-        _check_outputs(options, next(iter(counts.values())).axes, [options.counts])
+        _check_outputs(options, next(iter(counts.values())).axes)
     else:
         data = {"": _Flags(options.path, options.data_cut, options.data_weight)}
-        measurement = _measurement(options, method, bool(stores))
+        measurement = _measurement(options, method)
         read, checkpoints = _read(options, measurement, data | to_read)
         counts, stored = read.pop(""), stored | read
     for path in stores:
@@ -95,10 +92,28 @@ def measure(options: Namespace) -> None:
     print(f"{summary}\n\nWrote {options.output}")
 
 
+def _check_flags(options: Namespace) -> None:
+    """None may be ignored."""
+    if options.workspace:
+        raise InputError("a RooWorkspace cannot be read; describe the model with --fit-description")
+    if not math.isfinite(options.min_entries or 0):
+        raise InputError(f"--min-entries must be finite, but got {options.min_entries}")
+    useless = (
+        (_FILLING_FLAGS, options.counts, "cannot change counts that were filled already"),
+        (_FIT_FLAGS, options.command in ("count", "sideband"), "is for fit-count and sweights"),
+        ("friend_tree", not options.friend_path, "needs --friend-path"),
+    )
+    for flags, applies, reason in useless:
+        for flag in (flag for flag in flags.split() if applies and getattr(options, flag)):
+            name = {"passes": "pass", "attempts": "max-attempts"}.get(flag, flag.replace("_", "-"))
+            raise InputError(f"--{name} {reason}")
+
+
 def _learn(options: Namespace, measurement: Measurement) -> None:
     friends = {"friends": options.friend_path, "friend_tree": options.friend_tree}
     dataset = as_source(options.path, options.tree, **friends)
-    _check_outputs(options, measurement.axes, paths_of(dataset))
+    sources_of(dataset)
+    _check_outputs(options, measurement.axes)
     own = _Flags(options.path, options.data_cut, options.data_weight).apply(measurement)
     with execution_of(options) as execution:
         adjustment_of(own.recipe, dataset, execution).save(options.output)
@@ -148,7 +163,7 @@ def _trigger(options: Namespace) -> TisTos | PassFail:
     return TisTos(options.particle, trig=options.trig or not options.no_trig, **own)
 
 
-def _measurement(options: Namespace, method: Background, keeps_counts: bool) -> Measurement:
+def _measurement(options: Namespace, method: Background) -> Measurement:
     if not options.path or not options.binning:
         raise InputError("--path and --binning must be given, or --counts")
     others = {"sideband": options.sideband, "fit-count": options.fit_description}
@@ -156,7 +171,9 @@ def _measurement(options: Namespace, method: Background, keeps_counts: bool) -> 
         trigger=_trigger(options),
         axes=load_binning(options.binning),
         background=method,
-        alternatives=[_method(options, name) for name in others if others[name] and keeps_counts],
+        alternatives=[
+            _method(options, name) for name in others if others[name] and name != options.command
+        ],
         define=dict(map(_classifier, options.bdt)),
         **given(options, "given sweight event_id one_per_event adjust_for adjustment"),
         **given(options, cuts=options.cut, weights=options.weight),
@@ -172,32 +189,19 @@ def _classifier(assignment: str) -> tuple[str, Derived]:
     return name, Classifier.load(path)
 
 
-def _check_outputs(options: Namespace, axes: tuple[Axis, ...], data: list[str]) -> None:
+def _check_outputs(options: Namespace, axes: tuple[Axis, ...]) -> None:
+    """Once all the inputs are known."""
     if not options.counts_only:
         check_destination(options.output, axes)
     elif options.report:
         raise InputError("--report needs a result; write the counts with --save-counts")
-    settings = (
-        options.binning,
-        options.sideband,
-        options.fit_description,
-        options.reference,
-        options.adjustment,
-    )
-    models = [assignment.partition("=")[2] for assignment in options.bdt]
-    inputs = [
-        *data,
-        *options.path,
-        *options.simulation,
-        *options.control,
-        *filter(None, settings),
-        *models,
-    ]
     outputs = list(filter(None, (options.output, options.save_counts, options.report)))
     if len({Path(path).resolve() for path in outputs}) < len(outputs):
         raise InputError("--output, --save-counts and --report must be different files")
     for path in outputs:
-        check_writable(path, inputs)
+        check_writable(path)
+    if options.report:
+        files_of(options.report)
 
 
 def _read(
@@ -209,15 +213,14 @@ def _read(
         name: as_datasets(flags.files, tree=options.tree, **({} if name else friends))
         for name, flags in samples.items()
     }
-    paths = paths_of(*(dataset for own in datasets.values() for dataset in own.values()))
-    _check_outputs(options, measurement.axes, paths)
     with execution_of(options) as execution:
         whole, jobs = not options.counts_only, {}
         for i, (name, flags) in enumerate(samples.items()):
             own = replace(execution, checkpoint=f"{options.output}.checkpoint{f'-{i}' * (i > 0)}")
             asked = measurement.replace(adjust_for=(), adjustment=None) if name else measurement
             recipes = {"": flags.apply(asked).recipe}
-            jobs[name] = plan_jobs(recipes, datasets[name], own, whole=whole)
+            jobs[name] = plan_jobs(recipes, datasets[name], own, whole=whole, summed=not name)
+        _check_outputs(options, measurement.axes)
 
         def work() -> dict[str, dict[str, Counts]]:
             return {n: {d: job.run()[""] for d, job in own.items()} for n, own in jobs.items()}

@@ -1,13 +1,12 @@
 """The commands of whole workflows: `tistos inspect|run|schema` and `separation|train|score`."""
 
 import json
-import os
 from argparse import Namespace
 from pathlib import Path
 
 from ..errors import InputError
 from ..files import check_writable, write_json, write_text
-from ..inputs.filesets import is_remote, paths_of, sources_of
+from ..inputs.filesets import sources_of
 from ..selection.classifier import Classifier
 from ..selection.training import Training
 from ..selection.variables import rank_variables
@@ -26,8 +25,6 @@ def inspect(options: Namespace) -> None:
     if options.output and path.exists():
         raise InputError(f"{path} exists already")
     source = sources_of(Dataset(options.file, tree=options.tree))[0][0]
-    if not is_remote(source.path):
-        source = source._replace(path=os.path.abspath(source.path))  # noqa: PTH100, keeps links
     description, study = inspection.inspect(source)
     if study is None:
         ending = "There is nothing to start a study from."
@@ -67,7 +64,8 @@ def _sample(options: Namespace, role: str) -> AsDict | None:
 
 def separation(options: Namespace) -> None:
     if options.output:
-        check_writable(options.output, paths_of(Dataset([*options.signal, *options.background])))
+        sources_of(Dataset([*options.signal, *options.background]))
+        check_writable(options.output)
     signal, background = (_sample(options, role) for role in ("signal", "background"))
     powers = rank_variables(signal, background, options.variables, fraction=options.fraction)
     if options.output:
@@ -86,7 +84,6 @@ def train(options: Namespace) -> None:
 
 
 def score(options: Namespace) -> None:
-    check_writable(options.output, [options.model])
     classifier = Classifier.load(options.model)
     classifier.write_friend(options.output, options.path, tree=options.tree, name=options.name)
     print(f"Wrote the branch {options.name} of {options.output}:friend")

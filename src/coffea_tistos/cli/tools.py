@@ -4,7 +4,6 @@ from argparse import Namespace
 
 from ..counts import Counts, load_counts, save_counts
 from ..errors import InputError, prefixed
-from ..files import check_writable
 
 
 def demo(options: Namespace) -> None:
@@ -18,7 +17,6 @@ def demo(options: Namespace) -> None:
 def merge(options: Namespace) -> None:
     if not options.output.endswith(".npz"):
         raise InputError("merged counts go to a .npz file; estimate from it with --counts")
-    check_writable(options.output, options.counts)
     total: dict[str, Counts] = {}
     for path in options.counts:
         found, notes = load_counts(path)
@@ -37,8 +35,6 @@ def apply(options: Namespace) -> None:
     from ..result import Result
 
     result = Result.load(options.result)
-    if options.output:
-        check_writable(options.output, [options.result])
     own = {key: getattr(options, key) for key in ("tree", "variables", "clamp")}
     own |= {"cuts": options.cut, "weights": options.weight, "friend": options.output}
     print(apply_map(result[options.efficiency or next(iter(result))], options.path, **own))

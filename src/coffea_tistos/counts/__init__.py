@@ -6,6 +6,6 @@ from .branches import Branches, Column
 from .cells import MAGNITUDES, TALLIES, Cell
 from .columns import Columns, is_computed
 from .counts import Counts, load_counts, save_counts
-from .filling import cell_codes, empty_counts, place
+from .filling import cell_codes, counted, empty_counts
 from .ledger import CutFlow, Input, Ledger, Loss, Step, absent_line, join, join_inputs
 from .recipe import STRUCTURE, Recipe, Recipes, Selector

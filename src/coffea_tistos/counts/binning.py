@@ -9,6 +9,7 @@ import hist
 import numpy as np
 
 from ..errors import InputError
+from ..expressions.values import no_numbers
 from ..settings import Axis, is_category
 from ..stats import Array
 
@@ -32,8 +33,9 @@ def flat_bin(axes: Sequence[Axis], columns: Sequence[Array], *, clamp: bool = Fa
 def bin_number(axis: Axis, values: Array) -> Array:
     """1 to len(axis) inside the axis, whose bins include their lower edge; else 0 or len + 1."""
     if (values.dtype.kind in "US") != isinstance(axis, hist.axis.StrCategory):
-        kind = "text" if values.dtype.kind in "US" else "numbers"
-        raise InputError(f"{axis.name} holds {kind}, which does not suit its bins")
+        if values.dtype.kind in "US":
+            raise no_numbers(axis.name, values)
+        raise InputError(f"{axis.name} holds numbers, which do not suit its bins")
     if is_category(axis):
         categories = np.array(list(axis))
         order = np.argsort(categories)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import awkward as ak
 import numpy as np
 
-from ..errors import unknown
+from ..errors import AbsentError, InputError, unknown
 from ..settings import Events
 
 Column: TypeAlias = Any  # of NumPy, awkward or dask-awkward
@@ -50,7 +50,13 @@ class Branches:
         record, _, field = name.rpartition(".")
         if record in self:
             return (*self.paths[record], field)
+        if len(members := [own for own in self if own.endswith(f".{name}")]) > 1:
+            raise AbsentError(f"{name} could be {' or '.join(members[:5])}; write its full name")
         raise unknown("branch", name, self, where)
+
+    def counter_of(self, name: str) -> str | None:
+        """The branch that gives its length, which only a chunk of a TTree knows."""
+        return self.events.counter_of(name) if hasattr(type(self.events), "counter_of") else None
 
     def __getitem__(self, name: str) -> Column:
         is_counter = name not in self and name.startswith("n") and name[1:] in self
@@ -84,6 +90,29 @@ class Branches:
         is_vector = {"pt", "eta", "phi", "mass"} <= columns.keys() and "energy" not in columns
         kind, depth = "PtEtaPhiMCollection" * is_vector, min(own.ndim for own in columns.values())
         return ak.zip(columns, depth, with_name=kind or None, behavior=nanoaod.behavior)
+
+
+def from_arrow(column: Any) -> Column:
+    """A null among floats becomes NaN, since pandas and CSV files cannot tell the two apart."""
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_null(column.type) or pa.types.is_decimal(column.type):
+        column = column.cast(pa.float64())
+    if pa.types.is_floating(column.type) and column.null_count:
+        column = column.fill_null(np.nan)
+    return ak.from_arrow(column)
+
+
+def from_objects(column: Column, name: str) -> Column:
+    """Python's objects, and pandas' text, categories and numbers that can be missing."""
+    import pyarrow as pa
+
+    try:
+        return from_arrow(pa.array(column, from_pandas=True))
+    except pa.ArrowException as error:
+        raise InputError(f"cannot use {name}: {error}") from None
 
 
 class _Plain:

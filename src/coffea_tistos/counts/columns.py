@@ -1,4 +1,4 @@
-"""Evaluating quantities on candidates: entries, members of a collection, or pairs of them."""
+"""Evaluating quantities on candidates: entries, or the members of a collection."""
 
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, TypeVar
@@ -7,11 +7,13 @@ import awkward as ak
 import numpy as np
 
 from ..errors import InputError
-from ..expressions.evaluation import as_numpy, evaluate, is_set
+from ..expressions.evaluation import evaluate
+from ..expressions.syntax import bare_names, quote
+from ..expressions.values import as_numpy, is_set, no_numbers
 from ..settings import Events, Function, Quantity, label_of
-from ..settings.pairs import PAIR_COLUMNS, SIDES, Pairs, TriggerMatch
+from ..settings.pairs import PAIR_COLUMNS, SIDES, Pairs
 from ..stats import Array
-from .branches import Branches, Column
+from .branches import Branches, Column, from_objects
 
 T = TypeVar("T")
 
@@ -43,36 +45,65 @@ class Columns:
     def numbers(self, quantity: Quantity) -> Array:
         values = self.values(quantity)
         if values.dtype.kind not in "biuf":
-            raise InputError(f"{label_of(quantity)} does not hold numbers")
+            raise no_numbers(label_of(quantity), values)
         return values
 
     def truth(self, quantity: Quantity) -> Array:
-        """Whether a condition holds."""
-        return self.once(("truth", label_of(quantity)), lambda: self._truth(quantity))
+        """Whether a cut holds."""
+        return np.broadcast_to(np.ma.filled(self._holds(quantity, flags=False), False), self.size)
 
-    def _truth(self, quantity: Quantity) -> Array:
-        holds = np.ma.filled(self._evaluate(quantity, condition=True), False)
-        return np.broadcast_to(holds, self.size)
+    def fired(self, quantity: Quantity) -> Array:
+        """Whether a trigger's condition holds. All its branches are flags."""
+        return np.broadcast_to(np.ma.filled(self._holds(quantity, flags=True), False), self.size)
+
+    def is_open(self, quantity: Quantity) -> Array:
+        """Where a trigger's condition is unknown, because a value that decides it is missing."""
+        mask = np.asarray(np.ma.getmask(self._holds(quantity, flags=True)))
+        return mask & self._lacks(quantity) if mask.any() else np.zeros(1, bool)
+
+    def _lacks(self, quantity: Quantity, defining: str = "") -> Array:
+        """Null or NaN. An element that an array does not have is not missing."""
+        if isinstance(quantity, str) and quantity in self.define and quantity != defining:
+            return self._lacks(self.define[quantity], quantity)
+        if not isinstance(quantity, str):
+            column = self._column(quantity)
+            return np.ma.filled(column != column, False)
+        names = [quantity] if quantity in self.branches else bare_names(quantity)
+        lacks = np.zeros(self.size, bool)
+        for name in names:
+            if name in self.define and name != defining:
+                lacks |= self._lacks(name)
+            else:
+                column = as_numpy(self._stored(name), name)
+                lacks |= np.ma.filled(column != column, True)
+        return lacks
+
+    def _holds(self, quantity: Quantity, *, flags: bool) -> Array:
+        def holds() -> Array:
+            if not isinstance(quantity, str):
+                return is_set(self._column(quantity), label_of(quantity), flag=True)
+            text = quote(quantity) if quantity in self.branches else quantity
+            return evaluate(text, self.lookup, condition=True, flags=flags)
+
+        return self.once(("truth", label_of(quantity), flags), holds)
 
     def _values(self, quantity: Quantity) -> Array:
-        return np.broadcast_to(unmask(self._evaluate(quantity, condition=False)), self.size)
+        is_expression = isinstance(quantity, str) and quantity not in self.branches
+        found = evaluate(str(quantity), self.lookup) if is_expression else self._column(quantity)
+        return np.broadcast_to(unmask(found), self.size)
 
-    def _evaluate(self, quantity: Quantity, *, condition: bool) -> Array:
+    def _column(self, quantity: Quantity) -> Array:
+        """That of a branch or of a function."""
         label = label_of(quantity)
-        if isinstance(quantity, str) and quantity not in self.branches:
-            return evaluate(quantity, self.lookup, condition=condition)
         if isinstance(quantity, str):
             column = self.lookup(quantity)
         elif label in self.branches:  # dask-awkward has called this function already
             column = self.spread(self.branches[label], label)
         elif isinstance(quantity, Function):
-            column = self._call(quantity)
+            column = self.once(("called", label), lambda: self._call(quantity))
         else:
-            column = quantity.compute(self)
-        column = as_numpy(column, label)
-        if condition and column.dtype.kind not in "biuf":
-            raise InputError(f"{label} is no condition")
-        return is_set(column) if condition else column
+            column = self.once(("called", label), lambda: quantity.compute(self))
+        return as_numpy(column, label)
 
     def _call(self, function: Function) -> Column:
         """It sees the names that an expression would; for several candidates, as lists."""
@@ -90,10 +121,10 @@ class Columns:
             return ak.flatten(found)
         return self.spread(found, function.fingerprint)
 
-    def lookup(self, name: str) -> Column:
+    def lookup(self, name: str, indexed: bool = False) -> Column:
         # Within its own definition, a name is the stored branch that it replaces.
         if name not in self.define or self._defining[-1:] == [name]:
-            return self.once(("branch", name), lambda: self.read(name))
+            return self._stored(name, indexed)
         if name in self._defining:
             raise InputError(f"the definition of {name} is circular")
         self._defining.append(name)
@@ -102,17 +133,23 @@ class Columns:
         finally:
             self._defining.pop()
 
-    def read(self, name: str) -> Column:
+    def _stored(self, name: str, indexed: bool = False) -> Column:
+        return self.once(("branch", name, indexed), lambda: self.read(name, indexed))
+
+    def read(self, name: str, indexed: bool) -> Column:
+        """A branch. If it is `indexed`, an element of it is about to be picked."""
         return self.spread(self.branches[name], name)
 
     def spread(self, column: Column, name: str) -> Column:
         """An array from the user or from the events, with one row for each candidate."""
         if not isinstance(column, ak.Array):
-            column = np.asanyarray(column)
+            given, column = column, np.asanyarray(column)
             if column.ndim == 0:
                 column = np.broadcast_to(column, self.n_events)
-            elif column.dtype == object or column.ndim > 1:
-                column = ak.Array(column.tolist() if column.dtype == object else column)
+            elif column.dtype == object:
+                column = from_objects(given, name)
+            elif column.ndim > 1:
+                column = ak.Array(column)
         if len(column) != self.n_events:
             raise InputError(f"{name} has {len(column):,} values for {self.n_events:,} events")
         return column
@@ -133,6 +170,35 @@ class JaggedColumns(Columns):
             return ak.flatten(column, axis=1)
         return column[self.event]
 
+    def read(self, name: str, indexed: bool) -> Column:
+        column = Columns.spread(self, self.branches[name], name)
+        is_own = column.ndim > 1 + indexed and self.owns(name)
+        return self.spread(column, name) if is_own else column[self.event]
+
+    def owns(self, name: str) -> bool:
+        """Whether a branch of lists has one element for each candidate."""
+        return True
+
+
+class CollectionColumns(JaggedColumns):
+    """The candidates are one collection among others. `member` is a branch of it."""
+
+    def __init__(
+        self, branches: Branches, define: Mapping[str, Quantity], collection: str, member: str
+    ) -> None:
+        super().__init__(branches, define, lists := branches[member])
+        is_branch = member == collection and not getattr(lists, "fields", ())
+        self.stem = collection[: collection.rfind("_") + 1] if is_branch else f"{collection}_"
+        self.counter = branches.counter_of(member)
+
+    def owns(self, name: str) -> bool:
+        """By its name or its counter. Equal lengths prove nothing."""
+        flat = name.replace(".", "_")
+        is_named_so = flat.startswith(self.stem) or "_" not in flat
+        return is_named_so or (
+            bool(self.counter) and self.branches.counter_of(name) == self.counter
+        )
+
 
 def is_computed(name: str, define: Mapping[str, Quantity], candidates: object) -> bool:
     is_of_pair = name in PAIR_COLUMNS or name.partition("_")[0] in SIDES
@@ -144,70 +210,3 @@ def unmask(values: Array) -> Array:
         return np.asarray(values)
     is_text = values.dtype.kind == "U"
     return np.ma.filled(values, "") if is_text else np.ma.filled(values.astype(float), np.nan)
-
-
-class PairColumns(Columns):
-    """The candidates are the ordered pairs, so each object is once the tag and once the probe."""
-
-    pairs: Pairs
-
-    def __init__(self, branches: Branches, define: Mapping[str, Quantity], pairs: Pairs) -> None:
-        super().__init__(branches, define)
-        self.pairs = pairs
-        objects = self._numbered(pairs.collection)
-        both = ak.cartesian(dict.fromkeys(SIDES, objects))
-        both = both[both.tag != both.probe]
-        self.counts = ak.to_numpy(ak.num(both))
-        self.event = np.repeat(np.arange(self.n_events), self.counts)
-        self.index = {side: ak.to_numpy(ak.flatten(both[side])) for side in SIDES}
-        self.size = len(self.event)
-
-    def spread(self, column: Column, name: str) -> Column:
-        return super().spread(column, name)[self.event]
-
-    def read(self, name: str) -> Column:
-        side, _, field = name.partition("_")
-        if name in PAIR_COLUMNS:
-            return self._of_pair(name)
-        if side not in SIDES:
-            return super().read(name)
-        if field in self.pairs.matches:
-            matched = self.once(("match", field), lambda: self._matched(self.pairs.matches[field]))
-            return matched[self.index[side]]
-        return self._flat(self.pairs.collection, field)[self.index[side]]
-
-    def _flat(self, collection: str, field: str) -> Array:
-        return ak.to_numpy(ak.flatten(self.branches[f"{collection}_{field}"]))
-
-    def _numbered(self, collection: str) -> Column:
-        counts = ak.to_numpy(ak.num(self.branches[f"{collection}_pt"]))
-        return ak.unflatten(np.arange(counts.sum()), counts)
-
-    def _vectors(self, collection: str, index: Array, *, massive: bool = False) -> Column:
-        import vector
-
-        fields = {x: self._flat(collection, x)[index].astype(float) for x in ("pt", "eta", "phi")}
-        mass = self._flat(collection, "mass")[index] if massive else np.zeros(len(index))
-        return vector.array(fields | {"mass": mass.astype(float)})
-
-    def _of_pair(self, name: str) -> Array:
-        own = self.pairs.collection
-        tag, probe = (self._vectors(own, self.index[s], massive=own != "Photon") for s in SIDES)
-        if name == "pair_delta_r":
-            return tag.deltaR(probe)
-        return (tag + probe).mass if name == "pair_mass" else (tag + probe).pt
-
-    def _matched(self, match: TriggerMatch) -> Array:
-        """For each object, whether a suitable trigger object is near it."""
-        collection = self.pairs.collection
-        combinations = ak.cartesian([self._numbered(x) for x in (collection, "TrigObj")])
-        own, online = (ak.to_numpy(side) for side in ak.unzip(ak.flatten(combinations)))
-        bits = np.uint64(sum(1 << bit for bit in set(match.bits)))
-        kind, pt, fired = (self._flat("TrigObj", field) for field in ("id", "pt", "filterBits"))
-        of_its_kind = (np.abs(kind) == self.pairs.trigger_id(match)) & (pt > match.min_pt)
-        suitable = (of_its_kind & (fired.astype(np.uint64) & bits == bits))[online]
-        own, online = own[suitable], online[suitable]
-        distance = self._vectors(collection, own).deltaR(self._vectors("TrigObj", online))
-        matched = np.zeros(len(self._flat(collection, "pt")), bool)
-        matched[own[distance < match.delta_r]] = True
-        return matched

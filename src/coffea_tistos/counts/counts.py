@@ -1,9 +1,6 @@
-"""`Counts`: the mergeable histogram from which every efficiency follows, and its `.npz` file."""
+"""`Counts`: the mergeable histogram from which every efficiency follows."""
 
-import json
 import pickle
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,16 +11,16 @@ import lz4.frame
 import numpy as np
 
 from ..errors import InputError, unknown
-from ..files import PathLike, atomic, check_format
+from ..files import PathLike
 from ..settings import Span
-from ..settings.axes import Axis, describe_axis, is_category, position_of, to_axis
+from ..settings.axes import Axis, is_category, position_of, to_axis
 from ..stats import Array
+from . import storage
 from .adjustment import Marks
 from .binning import edge_positions
 from .cells import (
     ADJUSTED,
     ENTRIES,
-    TALLIES,
     UNWEIGHTED,
     VALUES,
     VARIANCES,
@@ -32,12 +29,11 @@ from .cells import (
     by_stratum,
     contributions,
 )
-from .ledger import Candidate, Ledger, Loss, Step
+from .ledger import Ledger, Loss, Step
 from .recipe import Recipe
-from .siblings import Siblings
+from .roster import Roster, Shared, is_chosen
+from .siblings import CELLS, Siblings
 from .spectrum import gaps_in
-
-FORMAT = 1
 
 
 @dataclass(eq=False, repr=False)
@@ -55,6 +51,7 @@ class Counts:
     layers: dict[Layer, Array]
     ledger: Ledger = field(default_factory=Ledger)
     siblings: Siblings = field(default_factory=Siblings)
+    roster: Roster = field(default_factory=Roster)
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -117,8 +114,7 @@ class Counts:
         if not isinstance(other, Counts):
             return NotImplemented
         self.check_compatible(other)
-        lenient = getattr(self.recipe.trigger, "absent_lines_did_not_fire", False)
-        ledger, losers = self.ledger.merge(other.ledger, same_lines=not lenient)
+        ledger = self.ledger.merge(other.ledger, same_lines=self.recipe.needs_same_lines)
         cells = sorted({*self.cells, *other.cells})
         parts = [own for own in (self, other) if own.cells] or [self]
 
@@ -136,8 +132,11 @@ class Counts:
 
         layers = {layer: added(layer) for layer in self.layers | other.layers if is_in_all(layer)}
         total = Counts(self.recipe, cells, layers, ledger, self.siblings + other.siblings)
-        for loser in losers if self.recipe.one_per_event else ():
-            total._remove(loser)
+        if self.recipe.event_id:
+            if len((shared := self.roster.shared_with(other.roster)).rows):
+                total._unite(shared)
+            one_each = self.recipe.one_per_event
+            total.roster = self.roster.joined(other.roster, ledger.events, one_each=one_each)
         return total
 
     def __radd__(self, other: int) -> "Counts":
@@ -148,10 +147,7 @@ class Counts:
             raise InputError(f"a luminosity weight must be positive, but got {scale}")
         known = filter(self.has, (*self.layers, *UNWEIGHTED))
         layers = {own: self.layer(own) * scale**own.power for own in known}
-        siblings = Siblings(self.siblings.places, self.siblings.sums * scale**2)
-        return replace(
-            self, layers=layers, ledger=replace(self.ledger, open_events={}), siblings=siblings
-        )
+        return Counts(self.recipe, self.cells, layers, self.ledger, self.siblings * scale**2)
 
     __rmul__ = __mul__
 
@@ -163,20 +159,36 @@ class Counts:
                 both = f"{own!s:.300} and {theirs!s:.300}"
                 raise InputError(f"cannot add counts whose {key} differ: {both}")
 
-    def _remove(self, loser: Candidate) -> None:
-        slot = map(int, np.unravel_index(loser.slot, self.values.shape[1:]))
-        place = self.cells.index(loser.cell), *slot
-        marks = Marks(*np.array(loser.marks)) if loser.marks else None
-        added = contributions(np.array(loser.weight), np.array(loser.event_weight), marks)
-        for layer, amount in added.items():
+    def _unite(self, shared: Shared) -> None:
+        """Put right the events that both parts of this sum have counted."""
+        rows, first = shared.rows, np.unique(shared.rows["event"], return_index=True)[1]
+        self.ledger.events -= round(shared.stands_for[first].sum())
+        if not self.recipe.one_per_event:
+            weight = rows["weight"] * np.sqrt(shared.stands_for)
+            for part, sign in ((slice(None), 1), (shared.is_ours, -1), (~shared.is_ours, -1)):
+                own = rows["event"][part], rows["slot"][part], rows["cell"][part], weight[part]
+                self.siblings += Siblings.of(*own, self.recipe.mass_bins) * sign
+        elif shared.are_all:
+            self._remove(rows[~is_chosen(rows)])
+        else:
+            raise InputError(
+                "the candidates of some events lie far apart, in parts of the sample that were "
+                "filled separately; to keep one of each, read all the files in one job. If "
+                "different events can have the same id, add the run number to it"
+            )
+
+    def _remove(self, rows: Array) -> None:
+        cells = np.searchsorted(self.cells, np.array(CELLS)[rows["cell"]])
+        place = cells, *np.unravel_index(rows["slot"], self.values.shape[1:] or (1,))
+        marks = Marks(*rows["marks"].T) if rows["marks"].size else None
+        for layer, amount in contributions(rows["weight"], rows["event_weight"], marks).items():
             own = place[: self.layer(layer).ndim]
-            for part, where in ((layer, own), (by_stratum(layer), (*own, loser.stratum))):
+            for part, where in ((layer, own), (by_stratum(layer), (*own, rows["stratum"]))):
                 if (sums := self.layers.get(part)) is not None:
-                    left = sums[where] - (1 if amount is None else amount)
-                    sums[where] = (
-                        max(left, 0) if layer.power == 2 and layer not in ADJUSTED else left
-                    )
-        self.ledger.flow = self.ledger.flow.losing(Step(Loss.DUPLICATE), 1)
+                    np.subtract.at(sums, where, 1 if amount is None else amount)
+                    if layer.power == 2 and layer not in ADJUSTED:
+                        sums[where] = sums[where].clip(0)
+        self.ledger.flow = self.ledger.flow.losing(Step(Loss.DUPLICATE), len(rows))
 
     def rebin(self, edges: Mapping[str, Sequence[float] | Array | None]) -> "Counts":
         """Merge to coarser bins: new edges for an axis by its name, or None to sum over it."""
@@ -200,7 +212,7 @@ class Counts:
         layers, flow = dict(zip(self.layers, arrays, strict=True)), self.ledger.flow
         if lost := round(self.entries.sum() - layers[ENTRIES].sum()):
             flow = flow.losing(Step(Loss.OUTSIDE_MERGED), lost)
-        ledger = replace(self.ledger, flow=flow, open_events={})
+        ledger = replace(self.ledger, flow=flow)
         flat = np.zeros((*map(len, self.axes),), int)
         for axis, own in zip(axes, positions, strict=True):
             flat = np.where(
@@ -220,10 +232,13 @@ class Counts:
             raise InputError(f"{path} holds the counts of several datasets: {', '.join(found)}")
         return next(iter(found.values()))
 
+    @property
+    def _parts(self) -> storage.Parts:
+        return storage.Parts(*(getattr(self, name) for name in storage.Parts._fields))
+
     # Most mass bins of a chunk are empty or small, so counts travel compressed.
     def __getstate__(self) -> bytes:
-        parts = self.recipe, self.cells, self.layers, self.ledger, self.siblings
-        return lz4.frame.compress(pickle.dumps(parts, pickle.HIGHEST_PROTOCOL))
+        return lz4.frame.compress(pickle.dumps(self._parts, pickle.HIGHEST_PROTOCOL))
 
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(vars(Counts(*pickle.loads(lz4.frame.decompress(state)))))
@@ -231,45 +246,10 @@ class Counts:
 
 def save_counts(path: PathLike, counts: Mapping[str, Counts], **notes: object) -> None:
     """Write named counts, such as the datasets of a fileset, to one file."""
-    described, arrays = [], dict[str, Any]()
-    for i, (name, part) in enumerate(counts.items()):
-        recipe, cells, layers, ledger = part.recipe, part.cells, part.layers, part.ledger
-        apart = [layer for layer in layers if layer not in TALLIES]
-        own = {"name": name, "cells": cells, "layers": apart, "definition": recipe.identity}
-        axes = [describe_axis(axis) for axis in recipe.all_axes]
-        described.append(own | {"ledger": ledger.to_dict(), "axes": axes})
-        arrays |= {f"{layer.name}_{i}": layers[layer] for layer in apart}
-        arrays[f"tallies_{i}"] = np.stack([layers.get(own, layers[ENTRIES]) for own in TALLIES])
-        if len(part.siblings.sums):
-            arrays |= {
-                f"sibling_places_{i}": part.siblings.places,
-                f"sibling_sums_{i}": part.siblings.sums,
-            }
-    header = {"kind": "counts", "format": FORMAT, "notes": notes, "counts": described}
-    with atomic(path) as scratch, scratch.open("wb") as file:
-        np.savez_compressed(file, header=np.bytes_(json.dumps(header)), **arrays)
+    storage.write(path, {name: own._parts for name, own in counts.items()}, notes)
 
 
 def load_counts(path: PathLike) -> tuple[dict[str, Counts], dict[str, Any]]:
     """The named counts of a file, and the notes that were saved with them."""
-    try:
-        with np.load(path, allow_pickle=False) as file:
-            arrays = dict(file)
-        header = json.loads(arrays["header"].item())
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise InputError(f"{path} does not hold counts, or is damaged") from None
-    found = {}
-    for i, part in enumerate(check_format(header, "counts", FORMAT, path)["counts"]):
-        listed = (Layer(*layer) for layer in part.get("layers", (VALUES, VARIANCES)))
-        layers = {own: arrays[key] for own in listed if (key := f"{own.name}_{i}") in arrays}
-        layers |= zip(TALLIES, arrays[f"tallies_{i}"], strict=True)
-        recipe = Recipe.from_identity(part["definition"], tuple(map(to_axis, part["axes"])))
-        cells = [Cell(name) for name in part["cells"]]
-        shared = (
-            arrays[key] for own in ("places", "sums") if (key := f"sibling_{own}_{i}") in arrays
-        )
-        ledger = Ledger.from_dict(part["ledger"])
-        found[part["name"]] = Counts(recipe, cells, layers, ledger, Siblings(*shared))
-    return found, header["notes"]
+    found, notes = storage.read(path)
+    return {name: Counts(*parts) for name, parts in found.items()}, notes

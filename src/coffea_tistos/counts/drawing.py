@@ -27,7 +27,7 @@ class Draw:
 
     @classmethod
     def of(cls, recipe: Recipe, columns: Columns, flags: Flags) -> "Draw":
-        placed = place(recipe, columns)
+        placed = place(recipe, columns, flags)
         tis, tos = flags_of(columns, flags, placed.selected.kept)
         rows = np.flatnonzero(tis | tos)
         own = model_inputs(recipe, columns, flags).take(rows)

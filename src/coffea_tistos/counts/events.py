@@ -1,7 +1,5 @@
 """Several candidates in one event: keeping one of them, or recording what they share."""
 
-from dataclasses import replace
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +8,9 @@ from ..stats import Array, hash_rows
 from .adjustment import Marks
 from .cells import Cell
 from .columns import Columns
-from .ledger import Candidate, Ledger, Loss, Step
 from .recipe import Recipe
-from .siblings import CELLS, MASS_GROUPS, Siblings
+from .roster import Listed, Roster, best_of_each, blank_rows, is_among, is_sampled, share_of
+from .siblings import CELLS, Siblings
 
 
 class Entries(NamedTuple):
@@ -26,11 +24,20 @@ class Entries(NamedTuple):
     event_weight: Array | None
     marks: Marks | None
 
-    def candidate(self, row: int, rank: int) -> Candidate:
-        own = (1.0 if w is None else float(w[row]) for w in (self.weight, self.event_weight))
-        more = int(self.stratum[row]), [float(mark[row]) for mark in self.marks or ()]
-        where = self.cells[self.code[row]], int(self.slot[row])
-        return Candidate(rank, *where, next(own), next(own), *more)
+    def cell(self, rows: Array) -> Array:
+        return np.array([*map(CELLS.index, self.cells)])[self.code[rows]]
+
+    def weights(self, rows: Array) -> Array:
+        return np.ones(len(rows)) if self.weight is None else self.weight[rows]
+
+
+class Grouped(NamedTuple):
+    """The rows that are counted, and the number of events if they have an id."""
+
+    rows: Array
+    events: int = 0
+    siblings: Siblings = Siblings()
+    roster: Roster = Roster()
 
 
 def one_tag_each(recipe: Recipe, columns: Columns) -> Array:
@@ -45,46 +52,47 @@ def one_tag_each(recipe: Recipe, columns: Columns) -> Array:
     return rank == np.minimum.reduceat(rank, counts.cumsum() - counts).repeat(counts)
 
 
-def group_events(
-    recipe: Recipe, columns: Columns, kept: Array, entries: Entries, ledger: Ledger
-) -> tuple[Array, Siblings]:
-    """The slots, with only one candidate of each event if that is asked, or else their siblings."""
-    if not recipe.event_id and columns.counts is None:
-        return entries.slot, Siblings()
-    rows = np.flatnonzero(kept)
+def distinct(hashes: Array) -> Array:
+    """Several times quicker than `np.unique`."""
+    ordered = np.sort(hashes)
+    return np.append(ordered[:1], ordered[1:][np.diff(ordered) > 0])
+
+
+def group_events(recipe: Recipe, columns: Columns, kept: Array, entries: Entries) -> Grouped:
+    """One candidate of each event, by a hash, if that is asked; else all with their siblings."""
+    if not len(rows := np.flatnonzero(kept)):
+        return Grouped(rows)
     if recipe.event_id:
         event = hash_rows(columns.numbers(part)[rows] for part in recipe.event_id)
-
     else:
         event = np.arange(columns.n_events).repeat(np.asarray(columns.counts))[rows]
-    if not len(rows):
-        return entries.slot, Siblings()
-    if recipe.event_id:
-        best = _choose(recipe, columns, rows, event, entries, ledger)
+    ends, rank, siblings = event[[0, -1]], event, Siblings()
     if recipe.one_per_event:
-        ledger.flow = ledger.flow.losing(Step(Loss.DUPLICATE), len(rows) - len(best))
-        slot = np.full(columns.size, prod(map(len, recipe.all_axes)))
-        slot[best] = entries.slot[best]
-        return slot, Siblings()
-    bins, mass = np.divmod(entries.slot[rows].astype(int), recipe.mass_bins)
-    place = bins * len(CELLS) + np.array([*map(CELLS.index, entries.cells)])[entries.code[rows]]
-    weight = np.ones(len(rows)) if entries.weight is None else entries.weight[rows]
-    own = mass * MASS_GROUPS // recipe.mass_bins, place, weight
-    ends = event[[0, -1]].tolist() if recipe.event_id else ()
-    open_events = {end: np.column_stack([part[event == end] for part in own]) for end in ends}
-    return entries.slot, replace(Siblings.of(event, *own), open_events=open_events)
+        values = (columns.values(axis.name) for axis in recipe.all_axes)
+        placing = *(own for own in values if own.dtype.kind != "U"), entries.code, entries.slot
+        rank = hash_rows([event, *(own[rows] for own in placing)])
+        best = best_of_each(event, rank, entries.weights(rows), entries.stratum[rows])
+        rows, event, rank = rows[best], event[best], rank[best]
+    else:
+        own = entries.slot[rows], entries.cell(rows), entries.weights(rows)
+        siblings = Siblings.of(event, *own, recipe.mass_bins)
+    if not recipe.event_id:
+        return Grouped(rows, siblings=siblings)
+    why = np.where(is_among(event, recipe.scattered), Listed.SCATTERED, Listed.SAMPLED)
+    why[np.isin(event, ends)] = Listed.AT_AN_END
+    share = share_of(events := len(distinct(event)))
+    listed = np.flatnonzero(is_sampled(event, share) | (why != Listed.SAMPLED))
+    listed = listed[np.argsort(event[listed])]
+    table = _table(entries, rows[listed])
+    table["event"], table["rank"], table["why"] = event[listed], rank[listed], why[listed]
+    return Grouped(rows, events, siblings, Roster(table, share))
 
 
-def _choose(
-    recipe: Recipe, columns: Columns, rows: Array, event: Array, entries: Entries, ledger: Ledger
-) -> Array:
-    """Of each event the row with the lowest hash."""
-    numeric = [v for axis in recipe.all_axes if (v := columns.values(axis.name)).dtype.kind != "U"]
-    rank = hash_rows([event, *(own[rows] for own in (*numeric, entries.code, entries.slot))])
-    order = np.lexsort((rank, event))
-    events, first = np.unique(event[order], return_index=True)
-    best, ledger.events, ledger.candidates = order[first], len(events), len(rows)
-    # The first and last event may go on in a neighbouring chunk.
-    for end in best[np.searchsorted(events, event[[0, -1]])]:
-        ledger.open_events[str(event[end])] = entries.candidate(rows[end], int(rank[end]))
-    return rows[best]
+def _table(entries: Entries, rows: Array) -> Array:
+    table = blank_rows(len(rows), len(entries.marks or ()))
+    table["slot"], table["stratum"] = entries.slot[rows], entries.stratum[rows]
+    table["cell"], table["weight"] = entries.cell(rows), entries.weights(rows)
+    table["event_weight"] = 1 if entries.event_weight is None else entries.event_weight[rows]
+    for i, mark in enumerate(entries.marks or ()):
+        table["marks"][:, i] = mark[rows]
+    return table

@@ -78,7 +78,7 @@ def _scores(columns: Columns, names: list[str], rows: Array) -> Iterator[tuple[s
 
 def gather(columns: Columns, flags: Flags, part: Part) -> Evidence:
     """`part` has candidates that are TIS or TOS."""
-    hints, truth = flags.hints, columns.truth
+    hints, truth = flags.hints, columns.fired
     tis, tos = (truth(flags.conditions[role]) for role in ("tis", "tos"))
     tagged, fired, evidence = part.where(tis), part.where(tos), Evidence()
 

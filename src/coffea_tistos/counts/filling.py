@@ -17,7 +17,7 @@ from .branches import Column
 from .cells import ADJUSTED, ENTRIES, VALUES, Cell, by_stratum, cells_by_code, contributions
 from .columns import Columns
 from .counts import Counts
-from .events import Entries, group_events, one_tag_each
+from .events import Entries, Grouped, group_events, one_tag_each
 from .ledger import Ledger, Loss, Step
 from .recipe import Recipe, Selected
 from .spectrum import spectrum_of
@@ -39,9 +39,18 @@ class Placed:
         return self._offsets[n_cells]
 
 
-def place(recipe: Recipe, columns: Columns, weight: Column = None, mask: Column = None) -> Placed:
+def unknown_flags(columns: Columns, flags: Flags) -> dict[str, Quantity]:
+    """The conditions that a missing value leaves open for some candidate."""
+    return {role: own for role, own in flags.conditions.items() if columns.is_open(own).any()}
+
+
+def place(
+    recipe: Recipe, columns: Columns, flags: Flags, weight: Column = None, mask: Column = None
+) -> Placed:
     names = [axis.name for axis in recipe.all_axes]
     selected = recipe.select(columns, names, weight, mask)
+    for role, condition in unknown_flags(columns, flags).items():
+        selected.require(Step(Loss.UNDEFINED, f"{role} flag"), ~columns.is_open(condition))
     event_weight = selected.weight
     if recipe.sweight is not None:
         selected.weigh(label_of(recipe.sweight), columns.numbers(recipe.sweight))
@@ -63,23 +72,27 @@ def place(recipe: Recipe, columns: Columns, weight: Column = None, mask: Column 
 
 def fill(recipe: Recipe, columns: Columns, flags: Flags, placed: Placed, *, check: bool) -> Counts:
     """Count the candidates in each cell, bin and mass bin. With `check`, gather evidence too."""
-    code, cells = cell_codes(columns, flags)
     flow, kept, weight = placed.selected.flow, placed.selected.kept, placed.selected.weight
     ledger = Ledger(flow, flags.lines, {role: label_of(c) for role, c in flags.conditions.items()})
     ledger.spectrum = placed.spectrum
     for possible, holds in flags.filters.items():
-        ledger.exceptions[possible] = flow.left - int(np.count_nonzero(columns.truth(holds) & kept))
+        ledger.exceptions[possible] = flow.left - int(np.count_nonzero(columns.fired(holds) & kept))
     marks = _marks(recipe, columns, flags, kept) if recipe.adjust_for else None
     if check and (flags.hints.expressions or flags.upstream):
         ledger.evidence = _evidence(recipe, columns, flags, placed, marks)
     ledger.adjustment = recipe.adjustment.summary if recipe.adjustment else {}
-    earlier = [] if marks else [tos for tos, _ in flags.upstream.values()]
-    stratum, n_strata = _bits(columns, earlier), 2 ** len(earlier)
-    found = Entries(placed.slot, code, cells, stratum, weight, placed.event_weight, marks)
-    slot, siblings = group_events(recipe, columns, kept, found, ledger)
-    offsets = placed.offsets(len(cells)) if slot is placed.slot else slot * len(cells)
-    index = (offsets + code) * n_strata + stratum if earlier else offsets + code
-    shape = [len(axis) for axis in recipe.all_axes]
+    found, earlier = entries_of(recipe, columns, flags, placed, marks), _earlier(recipe, flags)
+    has_events = recipe.event_id or columns.counts is not None
+    grouped = group_events(recipe, columns, kept, found) if has_events else Grouped(kept)
+    cells, n_strata, shape = found.cells, 2 ** len(earlier), [*map(len, recipe.all_axes)]
+    offsets = placed.offsets(len(cells))
+    if recipe.event_id:
+        ledger.events, ledger.candidates = grouped.events, flow.left
+    if recipe.one_per_event:
+        ledger.flow = flow.losing(Step(Loss.DUPLICATE), flow.left - len(grouped.rows))
+        chosen, offsets = offsets[grouped.rows], np.full_like(offsets, prod(shape) * len(cells))
+        offsets[grouped.rows] = chosen
+    index = (offsets + found.code) * n_strata + found.stratum if earlier else offsets + found.code
 
     def total(weights: Array | None) -> Array:
         sums = np.bincount(index, weights, (prod(shape) + 1) * len(cells) * n_strata)
@@ -94,7 +107,31 @@ def fill(recipe: Recipe, columns: Columns, flags: Flags, placed: Placed, *, chec
         sums = sums.sum(axis=-2) if recipe.mass and not layer.by_mass else sums
         layers[layer] = sums.sum(axis=-1) if earlier else sums[..., 0]
         layers |= {by_stratum(layer): sums} if earlier else {}
-    return Counts(recipe.described, [cells[i] for i in present], layers, ledger, siblings)
+    occurring = [cells[i] for i in present]
+    return Counts(recipe.described, occurring, layers, ledger, grouped.siblings, grouped.roster)
+
+
+def _earlier(recipe: Recipe, flags: Flags) -> list[str]:
+    """TOS at the earlier levels, which an adjustment has among its variables."""
+    return [] if recipe.adjust_for else [tos for tos, _ in flags.upstream.values()]
+
+
+def entries_of(
+    recipe: Recipe, columns: Columns, flags: Flags, placed: Placed, marks: Marks | None = None
+) -> Entries:
+    stratum, weights = _bits(columns, _earlier(recipe, flags)), placed.selected.weight
+    return Entries(
+        placed.slot, *cell_codes(columns, flags), stratum, weights, placed.event_weight, marks
+    )
+
+
+def counted(recipe: Recipe, columns: Columns, flags: Flags) -> Array:
+    """Which candidates `fill` would count."""
+    kept = (placed := place(recipe, columns, flags)).selected.kept
+    if not recipe.one_per_event:
+        return kept
+    grouped = group_events(recipe, columns, kept, entries_of(recipe, columns, flags, placed))
+    return np.isin(np.arange(columns.size), grouped.rows)
 
 
 def empty_counts(recipe: Recipe) -> Counts:
@@ -114,19 +151,19 @@ def _bits(columns: Columns, conditions: Sequence[Quantity]) -> Array:
     code = np.zeros(columns.size, np.uint8)
     for condition in conditions:
         code += code
-        code += columns.truth(condition)
+        code += columns.fired(condition)
     return code
 
 
 def flags_of(columns: Columns, flags: Flags, kept: Array) -> list[Array]:
-    return [columns.truth(flags.conditions[role]) & kept for role in ("tis", "tos")]
+    return [columns.fired(flags.conditions[role]) & kept for role in ("tis", "tos")]
 
 
 def model_inputs(recipe: Recipe, columns: Columns, flags: Flags) -> Inputs:
     names = *recipe.adjust_for, *(axis.name for axis in recipe.axes)
     variables = {name: columns.values(name) for name in names}
     for level in recipe.trigger.earlier_levels if isinstance(recipe.trigger, TisTos) else ():
-        variables[f"{level} TOS"] = columns.truth(flags.upstream.get(level, ["false"])[0])
+        variables[f"{level} TOS"] = columns.fired(flags.upstream.get(level, ["false"])[0])
     mass = [columns.values(recipe.mass.name)] if recipe.mass else []
     return Inputs(variables, mass, [*map(columns.numbers, recipe.event_id)])
 

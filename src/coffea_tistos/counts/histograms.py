@@ -28,21 +28,27 @@ _CELLS: dict[tuple[str, ...], dict[Cell, dict[str, int]]] = {
 
 
 def counts_from_histograms(
-    histograms: Mapping[str, Any], *, names: str | Sequence[str] = (), mass: str | None = None
+    histograms: Mapping[str, Any] | Any, *, names: str | Sequence[str] = (), mass: str | None = None
 ) -> Counts:
     """Make counts from `hist` or uproot histograms of overlapping categories.
 
     >>> counts_from_histograms({"tis": tis, "tistos": tistos}, mass="B_M")
 
     The keys are tis and tistos, optionally with tos, or with tos and trig (which must contain both
-    TIS and TOS); or pass, with fail or total. `names` renames the axes, in order, and `mass` is the
-    name of the discriminating variable's.
+    TIS and TOS); or pass, with fail or total. A `TEfficiency` needs no keys. `names` renames the
+    axes, in order, and `mass` is the name of the discriminating variable's.
     """
+    if getattr(histograms, "classname", "") == "TEfficiency":
+        histograms = {"pass": histograms.passed, "total": histograms.total}  # type: ignore[union-attr]
+    if not isinstance(histograms, Mapping):
+        raise InputError(f"expected histograms by their categories, but got {histograms!r:.60}")
     cells = next((cells for keys, cells in _CELLS.items() if set(keys) == set(histograms)), None)
     if cells is None:
         valid = "; ".join(", ".join(keys) for keys in _CELLS)
         raise InputError(f"got histograms of {', '.join(histograms)}, but need one of: {valid}")
     given = {key: h.to_hist() if hasattr(h, "to_hist") else h for key, h in histograms.items()}
+    for key, histogram in given.items():
+        _check_histogram(key, histogram)
     specs, *others = ([describe_axis(axis) for axis in h.axes] for h in given.values())
     bins = [[own.get("edges") or own["categories"] for own in axes] for axes in (specs, *others)]
     if any(own != bins[0] for own in bins):
@@ -69,3 +75,14 @@ def counts_from_histograms(
     binned, last = (axes[:-1], axes[-1]) if mass else (axes, None)
     recipe = Recipe(trigger=described_trigger(roles), axes=tuple(binned), mass=last)
     return Counts(recipe, list(cells), layers)
+
+
+def _check_histogram(key: str, histogram: Any) -> None:
+    if not hasattr(histogram, "variances"):
+        raise InputError(f"{key} is no histogram, but {histogram!r:.60}; give a TEfficiency alone")
+    values, variances = histogram.values(), histogram.variances()
+    if variances is None or (np.array_equal(values, variances) and (values % 1).any()):
+        raise InputError(
+            f"the histogram {key} is weighted but has no variances; "
+            "fill it with hist's Weight storage, or after ROOT's Sumw2"
+        )

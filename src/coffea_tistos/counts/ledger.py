@@ -8,12 +8,12 @@ from itertools import zip_longest
 from operator import add
 from typing import Any, NamedTuple, TypeVar
 
-from ..errors import InputError
+from ..errors import InputError, public
 from ..settings import Filter, Range
-from .cells import Cell
 
 # A filter on a level's decision lets through a few candidates that are neither TIS nor TOS.
 NEITHER_SHARE = 0.1
+CONTENT = "#"  # in a file's identity, between its UUID and the digest of its content
 K = TypeVar("K")
 V = TypeVar("V")
 N = TypeVar("N", int, float)
@@ -72,24 +72,13 @@ def _added(left: list[N], right: list[N]) -> list[N]:
     return [a + b for a, b in zip_longest(left, right, fillvalue=0)]
 
 
-class Candidate(NamedTuple):
-    """Enough of a counted candidate to take it out again."""
-
-    rank: int
-    cell: Cell
-    slot: int
-    weight: float
-    event_weight: float
-    stratum: int = 0
-    marks: Sequence[float] = ()
-
-
 class Input(NamedTuple):
     """A tree, and the ranges of its entries that were read."""
 
     path: str
     tree: str
     ranges: list[Range]
+    friends: Sequence[str] = ()
 
 
 @dataclass
@@ -103,13 +92,12 @@ class Ledger:
     spectrum: list[int] = field(default_factory=list, compare=False)  # of some of the masses
     evidence: dict[str, list[float]] = field(default_factory=dict, compare=False)
     adjustment: dict[str, Any] = field(default_factory=dict)  # the summary of its models
-    # With an event id: the multiplicity, and the best candidate of events at the ends of chunks.
-    events: int = 0
+    events: int = 0  # these two give the multiplicity, with an event id
     candidates: int = 0
-    open_events: dict[str, Candidate] = field(default_factory=dict)
 
-    def record(self, identity: str, path: str, tree: str, start: int, stop: int) -> None:
-        self.inputs[f"{identity}:{tree}"] = Input(path, tree, [(start, stop)])
+    def record(self, identity: str, read: Input) -> None:
+        shown = read._replace(path=public(read.path), friends=[*map(public, read.friends)])
+        self.inputs[f"{identity}:{read.tree.partition(';')[0]}"] = shown
 
     @property
     def filtered_at(self) -> list[str]:
@@ -117,19 +105,14 @@ class Ledger:
         upstream = ((key.on, n) for key, n in self.exceptions.items() if key.spoils == "upstream")
         return [level for level, neither in upstream if neither <= NEITHER_SHARE * self.flow.left]
 
-    def merge(self, other: "Ledger", *, same_lines: bool) -> tuple["Ledger", list[Candidate]]:
-        """The sum, and the candidates that lost to one of the same event on the other side."""
+    def merge(self, other: "Ledger", *, same_lines: bool) -> "Ledger":
         if same_lines:
-            self._check_lines(other)
-        open_events, losers = self.open_events | other.open_events, []
-        for event in self.open_events.keys() & other.open_events.keys():
-            open_events[event], loser = sorted([self.open_events[event], other.open_events[event]])
-            losers.append(loser)
+            self.check_lines(other)
         exceptions = join(self.exceptions, other.exceptions, add)
         for side in (self, other):
             if side.flow.read:
                 exceptions = {k: n for k, n in exceptions.items() if k in side.exceptions}
-        merged = Ledger(
+        return Ledger(
             flow=self.flow + other.flow,
             lines=join(self.lines, other.lines, lambda a, b: sorted({*a, *b})),
             expressions=join(self.expressions, other.expressions, partial(max, key=len)),
@@ -139,13 +122,11 @@ class Ledger:
             spectrum=_added(self.spectrum, other.spectrum),
             evidence=join(self.evidence, other.evidence, _added),
             adjustment=self.adjustment or other.adjustment,
-            events=self.events + other.events - len(losers),
+            events=self.events + other.events,
             candidates=self.candidates + other.candidates,
-            open_events=open_events,
         )
-        return merged, losers
 
-    def _check_lines(self, other: "Ledger") -> None:
+    def check_lines(self, other: "Ledger") -> None:
         for has, lacks in ((self, other), (other, self)):
             for role in has.lines.keys() & lacks.lines.keys():
                 if missing := sorted(set(has.lines[role]) - set(lacks.lines[role])):
@@ -161,11 +142,9 @@ class Ledger:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Ledger":
-        own = replace(cls(**stored), flow=CutFlow.from_dict(stored["flow"]), open_events={})
+        own = replace(cls(**stored), flow=CutFlow.from_dict(stored["flow"]))
         own.exceptions = {Filter(*key.split(":", 1)): n for key, n in stored["exceptions"].items()}
         own.inputs = {key: Input(**entry) for key, entry in stored["inputs"].items()}
-        for event, (rank, cell, *rest) in stored["open_events"].items():
-            own.open_events[event] = Candidate(rank, Cell(cell), *rest)
         return own
 
 
@@ -181,6 +160,13 @@ def join_inputs(left: Mapping[str, Input], right: Mapping[str, Input]) -> dict[s
         paths = " and ".join(sorted({first.path, second.path}))
         return first._replace(ranges=join_ranges(first.ranges + second.ranges, paths))
 
+    # Without the digest of its content, as in stored counts, a file is known by its UUID or path.
+    for vague, others in ((left, right), (right, left)):
+        if any(CONTENT not in key for key in vague):
+            for key, entry in others.items():
+                name = key.partition(CONTENT)[0] or entry.path
+                if CONTENT in key and (twin := vague.get(f"{name}:{entry.tree}")):
+                    both(twin, entry)
     return join(left, right, both)
 
 

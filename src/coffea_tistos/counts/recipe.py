@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, unknown
-from ..expressions.evaluation import as_numpy, is_set
 from ..expressions.syntax import names_in
+from ..expressions.values import as_numpy, is_set
 from ..settings import AsDict, Pairs, Quantity, Trigger, described_trigger, label_of
 from ..settings.axes import Axis, describe_axis, to_axis
 from ..settings.quantity import Derived, Function
 from ..stats import Array
 from .adjustment import Adjustment
 from .branches import Branches, Column
-from .columns import Columns, JaggedColumns, PairColumns, unmask
+from .columns import CollectionColumns, Columns, JaggedColumns, unmask
 from .ledger import CutFlow, Loss, Step
+from .pairs import PairColumns
 
 Names = Collection[str]
 STRUCTURE = "the candidates"  # the column that stands in for events that were jagged themselves
@@ -110,7 +111,9 @@ class Selector:
         if isinstance(self.candidates, Pairs):
             return PairColumns(branches, self.define, self.candidates)
         if self.candidates is not None:
-            return JaggedColumns(branches, self.define, branches[self.structure(branches)])
+            return CollectionColumns(
+                branches, self.define, self.candidates, self.structure(branches)
+            )
         if STRUCTURE in branches:
             return JaggedColumns(branches, self.define, branches[STRUCTURE])
         if hasattr(branches.events, "layout") and branches.events.ndim > 1:
@@ -127,7 +130,9 @@ class Selector:
 
         selected = Selected(np.ones(columns.size, bool), CutFlow(columns.size))
         if selection is not None:
-            chosen = np.ma.filled(is_set(given(selection, "the selection")), False)
+            chosen = np.ma.filled(
+                is_set(given(selection, "the selection"), "the selection", flag=True), False
+            )
             selected.require(Step(Loss.CUT, "selection"), chosen)
         for cut in self.cuts:
             selected.require(Step(Loss.CUT, label_of(cut)), columns.truth(cut))
@@ -154,6 +159,7 @@ class Recipe(Selector):
     adjust_for: tuple[str, ...] = ()
     adjustment: Adjustment | None = None
     learned: str | None = None  # the digest of an adjustment that stayed behind
+    scattered: Array = field(default_factory=lambda: np.zeros(0, np.uint64))  # hashes of events
 
     @property
     def all_axes(self) -> tuple[Axis, ...]:
@@ -162,6 +168,10 @@ class Recipe(Selector):
     @property
     def mass_bins(self) -> int:
         return len(self.mass) if self.mass else 1
+
+    @property
+    def needs_same_lines(self) -> bool:
+        return not getattr(self.trigger, "absent_lines_did_not_fire", False)
 
     def quantities(self) -> list[Quantity]:
         own = *self.trigger.quantities(), *(axis.name for axis in self.all_axes), *self.event_id

@@ -1,6 +1,5 @@
 """What the candidates of one event have in common, since only events are independent."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,15 +16,17 @@ class Siblings:
     """The sums of w w' over ordered pairs of an event's candidates that have a similar mass.
 
     `places` are pairs x 2, each being a flattened bin times the number of `CELLS`, plus a cell.
-    `open_events` has the mass group, place and weight of those that may go on in another chunk.
     """
 
     places: Array = field(default_factory=lambda: np.zeros((0, 2), int))
     sums: Array = field(default_factory=lambda: np.zeros(0))
-    open_events: Mapping[int, Array] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, event: Array, group: Array, place: Array, weight: Array) -> "Siblings":
+    def of(
+        cls, event: Array, slot: Array, cell: Array, weight: Array, mass_bins: int
+    ) -> "Siblings":
+        bins, mass = np.divmod(slot.astype(int), mass_bins)
+        place, group = bins * len(CELLS) + cell, mass * MASS_GROUPS // mass_bins
         keys = np.unique(event, return_inverse=True)[1] * MASS_GROUPS + group
         shared = np.bincount(keys)[keys] > 1
         if not shared.any():
@@ -42,15 +43,10 @@ class Siblings:
 
     def __add__(self, other: "Siblings") -> "Siblings":
         places, sums = [self.places, other.places], [self.sums, other.sums]
-        open_events = {**self.open_events, **other.open_events}
-        for event in self.open_events.keys() & other.open_events.keys():
-            ours, theirs = self.open_events[event], other.open_events[event]
-            i, j = np.nonzero(ours[:, :1] == theirs[:, 0])
-            across = np.column_stack([ours[i, 1], theirs[j, 1]]).astype(int)
-            places += [across, across[:, ::-1]]
-            sums += [ours[i, 2] * theirs[j, 2]] * 2
-            open_events[event] = np.vstack([ours, theirs])
-        return Siblings(*_summed(np.concatenate(places), np.concatenate(sums)), open_events)
+        return Siblings(*_summed(np.concatenate(places), np.concatenate(sums)))
+
+    def __mul__(self, factor: float) -> "Siblings":
+        return Siblings(self.places, self.sums * factor)
 
     def moved(self, bins: Array) -> "Siblings":
         """`bins` has the new one of each old one, or -1 to leave it out."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import hist
 import numpy as np
@@ -17,6 +17,13 @@ from ..stats import Array, Status, z_score
 from .slicing import Pick, groups_of, picks_of
 
 PER_BIN = ("value", "low", "high", "unclipped", "own_variance", "factors", "status")
+
+
+class Origin(NamedTuple):
+    """What two estimates must have in common, if they are to be compared."""
+
+    passed: Mapping[str, float] = {}
+    lines: Mapping[str, list[str]] = {}  # that each pattern matched
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,7 +43,11 @@ class Estimate(tables.Binned):
     factors: Array
     coupling: Array
     details: dict[str, Array] = field(default_factory=dict, kw_only=True)
-    passed: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    origin: Origin = field(default=Origin(), kw_only=True)
+
+    @property
+    def passed(self) -> Mapping[str, float]:
+        return self.origin.passed
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -71,7 +82,7 @@ class Estimate(tables.Binned):
         status = max(reasons, key=lambda reason: reason.rank)
         numbers = value, *np.clip([value - half_width, value + half_width], 0, ceiling)
         parts = *numbers, np.array(status.value, object), mean, own, factors, self.coupling
-        return Estimate(self.name, (), self.confidence, *map(np.asarray, parts), passed=self.passed)
+        return Estimate(self.name, (), self.confidence, *map(np.asarray, parts), origin=self.origin)
 
     def __getitem__(self, index: object) -> Estimate:
         picks = picks_of(self.axes, index)
@@ -94,7 +105,7 @@ class Estimate(tables.Binned):
         details = {k: part if k == "block" else taken(part) for k, part in self.details.items()}
         parts["coupling"] = self.coupling
         return Estimate(
-            self.name, axes, self.confidence, **parts, details=details, passed=self.passed
+            self.name, axes, self.confidence, **parts, details=details, origin=self.origin
         )
 
     def __len__(self) -> int:

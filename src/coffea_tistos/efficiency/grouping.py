@@ -167,7 +167,7 @@ class Grouping:
             self.options.confidence,
             *numbers,
             details=details,
-            passed=self.limits.passed,
+            origin=self.limits.origin,
         )
 
     def counts(self, windows: Mapping[str, Yields]) -> dict[str, Signal]:

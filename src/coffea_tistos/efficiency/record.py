@@ -1,7 +1,7 @@
 """`Record`: how a result came about."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from ..counts import Counts, CutFlow, Input, Recipe
 from ..settings import AsDict
 from .assumptions import passed_levels
+from .estimate import Origin
 from .ratio import Inference
 
 _PACKAGES = ("coffea-tistos", "numpy", "awkward", "uproot", "hist", "coffea", "zfit", "hepstats")
@@ -39,7 +40,7 @@ class Record:
         cls, datasets: list[Counts], inference: Inference, background: AsDict, refit: list[AsDict]
     ) -> "Record":
         ledgers = [replace(counts.ledger, inputs={}) for counts in datasets]
-        ledger = reduce(lambda a, b: a.merge(b, same_lines=False)[0], ledgers)
+        ledger = reduce(lambda a, b: a.merge(b, same_lines=False), ledgers)
         inputs = {key: entry for counts in datasets for key, entry in counts.ledger.inputs.items()}
         multiplicity = ledger.candidates / ledger.events if ledger.events else None
         rest = multiplicity, ledger.skipped, _versions(), None, passed_levels(ledger.evidence)
@@ -50,20 +51,27 @@ class Record:
     def paths(self) -> list[str]:
         """Of all the files that were read."""
         records = self, *(own for each in self.samples.values() for own in each)
-        return [entry.path for own in records for entry in own.inputs]
+        inputs = (entry for own in records for entry in own.inputs)
+        read = (path for entry in inputs for path in (entry.path, *entry.friends))
+        return [*read, *_templates([self.background, *self.refit])]
+
+    @property
+    def origin(self) -> Origin:
+        patterns = self.recipe.identity["trigger"]
+        lines = {f"{role} {patterns[role]}": own for role, own in self.lines.items()}
+        return Origin(self.passed, lines if self.recipe.needs_same_lines else {})
 
     def __getitem__(self, key: str) -> Any:
         return self.to_dict()[key]
 
     def to_dict(self) -> dict[str, Any]:
         chosen = {"background": self.background, "refit": self.refit}
-        sizes = ({"entries": sum(b - a for a, b in entry.ranges)} for entry in self.inputs)
         samples = {name: [own.to_dict() for own in each] for name, each in self.samples.items()}
         optional = {"luminosity": self.luminosity, "passed": self.passed, "samples": samples}
         return {
             "settings": self.recipe.identity | self.inference.model_dump() | chosen,
             "flow": self.flow.to_dict(),
-            "inputs": [own._asdict() | size for own, size in zip(self.inputs, sizes, strict=True)],
+            "inputs": [_stored(entry) for entry in self.inputs],
             **{key: getattr(self, key) for key in _AS_THEY_ARE},
         } | {key: part for key, part in optional.items() if part}
 
@@ -72,13 +80,27 @@ class Record:
         settings = stored["settings"]
         inference = Inference.parse({key: settings[key] for key in Inference.model_fields})
         asked = Recipe.from_identity(settings), inference, settings["background"], settings["refit"]
-        inputs = [Input(own["path"], own["tree"], own["ranges"]) for own in stored["inputs"]]
+        inputs = [Input(*(own.get(key, ()) for key in Input._fields)) for own in stored["inputs"]]
         rest = {
             key: stored[key] for key in (*_AS_THEY_ARE, "luminosity", "passed") if key in stored
         }
         samples = stored.get("samples", {}).items()
         rest["samples"] = {name: list(map(cls.from_dict, each)) for name, each in samples}
         return cls(*asked, CutFlow.from_dict(stored["flow"]), inputs, **rest)
+
+
+def _stored(entry: Input) -> dict[str, object]:
+    own = {key: part for key, part in entry._asdict().items() if part or key != "friends"}
+    return own | {"entries": sum(stop - start for start, stop in entry.ranges)}
+
+
+def _templates(described: object) -> Iterator[str]:
+    """The files that the histograms in these settings came from."""
+    if isinstance(described, Mapping):
+        yield from (own for key, own in described.items() if key == "file" and isinstance(own, str))
+        described = list(described.values())
+    for part in described if isinstance(described, list | tuple) else ():
+        yield from _templates(part)
 
 
 @cache

@@ -15,6 +15,7 @@ from .assumptions import (
     passed_levels,
     preselections,
 )
+from .estimate import Origin
 
 # With this many TISTOS candidates, a cell that stays empty is taken for a filter, not for chance.
 MIN_EVIDENCE = 10
@@ -30,7 +31,7 @@ class Limits:
     combined: dict[str, Status] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     correlation: Correlation = field(default_factory=Correlation)
-    passed: dict[str, float] = field(default_factory=dict)
+    origin: Origin = field(default_factory=Origin)
 
     def impose(self, kinds: str, status: Status, *, only_combined: bool = False) -> None:
         for table in (self.combined,) if only_combined else (self.per_bin, self.combined):
@@ -40,8 +41,8 @@ class Limits:
 
 def limits_of(datasets: list[Counts], *, unfiltered: bool, is_adjusted: bool) -> Limits:
     ledgers = (Ledger(evidence=counts.ledger.evidence) for counts in datasets)
-    evidence = reduce(lambda a, b: a.merge(b, same_lines=False)[0], ledgers).evidence
-    limits = Limits(passed=passed_levels(evidence))
+    evidence = reduce(lambda a, b: a.merge(b, same_lines=False), ledgers).evidence
+    limits = Limits()
     if not is_adjusted:
         limits.correlation = correlation(evidence, max(own.clustering for own in datasets))
     for counts in datasets:

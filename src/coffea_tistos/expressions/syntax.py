@@ -1,5 +1,6 @@
 """The grammar of expressions: what analysts write for ROOT and for NumPy, where the two agree."""
 
+import keyword
 from functools import cache, lru_cache
 
 from lark import Lark, Token, Tree, UnexpectedInput
@@ -104,6 +105,14 @@ def names_in(text: str) -> set[str]:
     return {name_of(node) for node in parse(text).find_data("name")} - CONSTANTS.keys()
 
 
+def bare_names(text: str) -> set[str]:
+    """Those of them that stand somewhere without an index."""
+    tree = parse(text)
+    indexed = {id(node.children[0]) for node in tree.find_data("index")}
+    bare = (node for node in tree.find_data("name") if id(node) not in indexed)
+    return set(map(name_of, bare)) - CONSTANTS.keys()
+
+
 def quote(name: str) -> str:
     """A column's name as it must be written in an expression."""
-    return name if name.isidentifier() else f"`{name}`"
+    return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"

@@ -1,21 +1,22 @@
 """Reading a surveyed file, with its friends, a range of entries at a time."""
 
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-import awkward as ak
 from pydantic import BaseModel
 
 from ..counts import Branches, Column, Columns, Selector
 from ..errors import InputError, unknown
 from ..settings import Dataset, Events, Files, Range
 from ..settings.base import listed
+from .data_files import File
 from .filesets import as_datasets
-from .survey import File, survey
-from .trees import Keep, Tree, open_tree
+from .friends import OpenFriend, Rows, open_with_friends
+from .survey import survey
+from .tree import Keep, Tree
 from .wide_trees import fast_zlib
 
 
@@ -51,10 +52,17 @@ class Chunk:
     """A range of entries, with `metadata` as in coffea. A branch is read when asked for."""
 
     def __init__(
-        self, file: File, trees: Sequence[Tree], entries: Range, metadata: Mapping[str, object]
+        self,
+        file: File,
+        tree: Tree,
+        friends: Sequence[OpenFriend],
+        entries: Range,
+        metadata: Mapping[str, object],
     ) -> None:
-        self._file, (self._tree, *self._friends), (self._start, self._stop) = file, trees, entries
+        self.file, self._tree, self._friends = file, tree, friends
+        self._start, self._stop = entries
         self._arrays: dict[str, Column] = {}
+        self._rows: dict[OpenFriend, Rows] = {}
         self.read_by_coffea: list[Any] = []
         self.fields = file.names
         where = {"filename": file.path, "treename": file.source.tree, "fileuuid": file.identity}
@@ -74,14 +82,25 @@ class Chunk:
     def _read(self, name: str) -> Column:
         if name in self._tree.names:
             return self._tree.read(name, self._start, self._stop)
+        if (friend := self._friend_with(name)) not in self._rows:
+            self._rows[friend] = friend.rows(self._start, self._stop)
+        return friend.read(name, self._rows[friend])
+
+    def _friend_with(self, name: str) -> OpenFriend:
+        having = [own for own in self._friends if name in own.friend.names]
+        if not having:
+            raise unknown("branch", name, self.fields, self.file.path)
+        if len(having) > 1:
+            paths = " and ".join(own.friend.sources[0].path for own in having)
+            raise InputError(f"the friends {paths} both have {name}; give each its own names")
+        return having[0]
+
+    def counter_of(self, name: str) -> str | None:
         if name not in self.fields:
-            raise unknown("branch", name, self.fields, self._file.path)
-        parts = []
-        for piece, tree in zip(self._file.friends, self._friends, strict=True):
-            start, stop = max(self._start - piece.offset, 0), self._stop - piece.offset
-            if start < min(stop, piece.entries):
-                parts.append(tree.read(name, start, min(stop, piece.entries)))
-        return parts[0] if len(parts) == 1 else ak.concatenate(parts)
+            return None
+        return (self._tree if name in self._tree.names else self._friend_with(name)).counter_of(
+            name
+        )
 
     def nano_events(self) -> Column:
         """Of NanoAOD, the NanoEvents that a `Runner` would give. Other chunks stay as they are."""
@@ -109,12 +128,10 @@ def open_chunks(
 
     def chunks() -> Iterator[Chunk]:
         for step in steps:
-            current[:] = [Chunk(file, trees, step, metadata)]
+            current[:] = [Chunk(file, tree, friends, step, metadata)]
             yield current[0]
 
-    with ExitStack() as stack:
-        sources = file.source, *(piece.source for piece in file.friends)
-        trees = [stack.enter_context(open_tree(source, keep)) for source in sources]
+    with open_with_friends(file, keep) as (tree, friends):
         try:
             yield chunks()
         except Exception:

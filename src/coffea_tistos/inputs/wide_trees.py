@@ -1,7 +1,7 @@
 """Opening a TTree without parsing the branches that will not be read, and unpacking it quickly.
 
 uproot parses the header of every branch, which takes longer than reading the data of a typical
-ntuple's few useful ones. This is the only module that relies on uproot's internals.
+ntuple's few useful ones. This relies on uproot's internals.
 """
 
 import struct
@@ -48,7 +48,7 @@ class SelectiveClasses(dict[str, Any]):
     """A value for uproot's `custom_classes` option. Trees show the branches that `keep` accepts."""
 
     def __init__(self, keep: Callable[[str], bool]) -> None:
-        super().__init__(uproot.classes, TObjArray=Model_TObjArray)
+        super().__init__(uproot.classes, TObjArray=Model_TObjArray, TTreeIndex=Model_TTreeIndex)
         self.keep = keep
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -57,6 +57,16 @@ class SelectiveClasses(dict[str, Any]):
 
 def skipped_branches(tree: Any) -> list[str]:
     return getattr(tree.member("fBranches"), "skipped", [])
+
+
+class Model_TTreeIndex(uproot.model.Model):
+    """Only the expressions that it was built from."""
+
+    def read_members(self, chunk: Any, cursor: Any, context: Any, file: Any) -> None:
+        length, _ = cursor.fields(chunk, _HEADER, context, move=False)
+        cursor.skip((length & ~_BYTE_COUNT) + 4)  # its base class
+        self.expressions = cursor.string(chunk, context), cursor.string(chunk, context)
+        cursor.skip_after(self)
 
 
 class _References(dict[int, Any]):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
+from ..counts import absent_line
 from ..efficiency.estimate import Estimate
 from ..efficiency.sample import ALL_PASSED
 from ..errors import InputError
@@ -75,6 +76,11 @@ def scale_factor(data: Estimate, simulation: Estimate) -> Estimate:
     """
     if not same_bins(data.axes, simulation.axes) or data.confidence != simulation.confidence:
         raise InputError("data and simulation need the same bins and confidence level")
+    above, below = data.origin.lines, simulation.origin.lines
+    for pattern in sorted(above.keys() & below.keys()):
+        for line in sorted({*above[pattern]} ^ {*below[pattern]}):
+            has, lacks = ("data", "the simulation")[:: 1 if line in above[pattern] else -1]
+            raise absent_line(line, lacks, has)
     status = np.maximum(ranks_of(data.status), ranks_of(simulation.status))
     status = raise_to(status, Status.NO_SIGNAL, simulation.value == 0)
     status = raise_to(status, Status.UNEQUAL_CONDITIONS, bool(unequal_levels(data, simulation)))
@@ -110,6 +116,7 @@ def to_correction(
     if isinstance(scale_factor, Estimate):
         scale_factor = Systematics.of(scale_factor, {})
     nominal = scale_factor.nominal
+    check_exportable(nominal.axes)
     empty = np.isnan(nominal.value)
     if empty.all() or (empty.any() and empty_bins == "error"):
         where = f"{empty.sum()} of {empty.size} bins"
@@ -144,6 +151,11 @@ def to_correction(
         "data": {"nodetype": "category", "input": "variation", "content": content},
     }
     return schemav2.Correction.model_validate(stored)
+
+
+def check_exportable(axes: Sequence[Axis]) -> None:
+    if any(axis.name == "variation" for axis in axes):
+        raise InputError("a correction's first input is `variation`; name that axis (variation)")
 
 
 def _input(axis: Axis) -> dict[str, str]:

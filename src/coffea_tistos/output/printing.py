@@ -35,6 +35,7 @@ class Findings:
     sweights: SWeights | None = None
     unadjusted: Self | None = None
     adjustment: AsDict = field(default_factory=dict)
+    other_counts: dict[str, dict[str, Signal]] = field(default_factory=dict)
 
     @property
     def plain(self) -> Self:

@@ -10,7 +10,7 @@ from ..background.yields import SWeights
 from ..efficiency.estimate import PER_BIN, Efficiency, Estimate
 from ..efficiency.record import Record
 from ..errors import InputError
-from ..files import PathLike, check_writable, read_json, write_json
+from ..files import PathLike, protecting, read_json, write_json
 from ..fit.results import FitResult, Fits
 from ..settings import AsDict, Axis, describe_axis, to_axis
 from .printing import Findings
@@ -31,8 +31,8 @@ def check_destination(path: PathLike, axes: Sequence[Axis]) -> None:
 
 def save(path: PathLike, result: Findings) -> None:
     check_destination(path, result.axes)
-    check_writable(path, result.record.paths)
-    (write_json if Path(path).suffix == ".json" else write_root)(path, to_dict(result))
+    with protecting(*result.record.paths):
+        (write_json if Path(path).suffix == ".json" else write_root)(path, to_dict(result))
 
 
 def load(path: PathLike, make: type[Loaded]) -> Loaded:
@@ -43,23 +43,29 @@ def load(path: PathLike, make: type[Loaded]) -> Loaded:
 def to_dict(result: Findings) -> dict[str, Any]:
     components = {n: {k: _stored(own[k]) for k in own} for n, own in result.components.items()}
     signal = next(iter(components))
-    return {
-        "format": FORMAT,
-        "kind": KIND,
-        "axes": [describe_axis(axis) for axis in result.axes],
-        "signal": signal,
-        "efficiencies": components.pop(signal),
-        "counts": result.counts,
-        "notes": result.notes,
-        "other_components": components,
-        "fits": [{k: v for k, v in vars(fit).items() if k != "curves"} for fit in result.fits],
-        "sweights": result.sweights and vars(result.sweights),
-        "record": result.record.to_dict(),
-        "datasets": {name: to_dict(part) for name, part in result.datasets.items()},
-    } | (
-        {"plain": to_dict(result.plain), "adjustment": result.adjustment}
-        if result.unadjusted
+    others = {"other_counts": result.other_counts} if result.other_counts else {}
+    adjusted = (
+        {"plain": to_dict(plain), "adjustment": result.adjustment}
+        if (plain := result.unadjusted)
         else {}
+    )
+    return (
+        {
+            "format": FORMAT,
+            "kind": KIND,
+            "axes": [describe_axis(axis) for axis in result.axes],
+            "signal": signal,
+            "efficiencies": components.pop(signal),
+            "counts": result.counts,
+            "notes": result.notes,
+            "other_components": components,
+            "fits": [{k: v for k, v in vars(fit).items() if k != "curves"} for fit in result.fits],
+            "sweights": result.sweights and vars(result.sweights),
+            "record": result.record.to_dict(),
+            "datasets": {name: to_dict(part) for name, part in result.datasets.items()},
+        }
+        | others
+        | adjusted
     )
 
 
@@ -86,6 +92,7 @@ def _from_dict(stored: AsDict, make: type[Loaded]) -> Loaded:
             for name, parts in components.items()
         },
         counts=_arrays(stored["counts"]),
+        other_counts=_arrays(stored.get("other_counts", {})),
         fits=Fits(map(_fit, stored["fits"])),
         notes=stored["notes"],
         record=record,
@@ -105,7 +112,7 @@ def _efficiency(stored: AsDict, kind: str, axes: Sequence[Axis], record: Record)
         arrays["coupling"] = arrays["coupling"].reshape([len(arrays["coupling"])] * 2)
         numbers, own = {key: arrays.pop(key) for key in _ARRAYS}, tuple(by_name[n] for n in names)
         head = kind, own, record.inference.confidence
-        return Estimate(*head, **numbers, details=arrays, passed=record.passed)
+        return Estimate(*head, **numbers, details=arrays, origin=record.origin)
 
     return Efficiency(
         **vars(read(stored["bins"], *by_name)),

@@ -10,26 +10,31 @@ import numpy as np
 import uproot
 
 from ..errors import InputError
-from ..files import PathLike, atomic, check_format, check_writable, plain
-from ..inputs.filesets import paths_of
-from ..inputs.trees import open_root
+from ..files import PathLike, atomic, check_format, note_input, plain, protecting
+from ..inputs.filesets import sources_of
+from ..inputs.root_trees import open_root
 from ..settings import AsDict, Axis, Dataset, is_category, to_axis
 from ..stats import Array
+from .graphs import graph
 
 WHOLE_RESULT = "result_json"
 FAR = 1e30  # ROOT's axes cannot be infinite
 FRIEND_TREE = "friend"
+_QUALITY = "converged", "chi2", "ndf", "p_value"
 
 
 def write_root(path: PathLike, stored: AsDict) -> None:
     """The file also holds the whole stored result, so that it loads again."""
     with atomic(path) as scratch, uproot.recreate(scratch) as file:
         file.update(dict(_histograms(stored)))
+        for name, part in {"all": stored, **stored["datasets"]}.items():
+            if part["fits"]:
+                _write_tree(file, f"fit_results/{_safe(name)}", [_fit_rows(part)])
         file[WHOLE_RESULT] = json.dumps(plain(stored))
 
 
 def read_root(path: PathLike, kind: str, version: int) -> dict[str, Any]:
-    with open_root(str(path)) as file:
+    with open_root(note_input(path)) as file:
         if WHOLE_RESULT not in file:
             raise InputError(f"{path} does not hold {kind}")
         return check_format(json.loads(str(file[WHOLE_RESULT])), kind, version, path)
@@ -42,15 +47,17 @@ def _histograms(stored: AsDict) -> Iterator[tuple[str, object]]:
 
     def key(folder: str, stem: str, own: Sequence[Axis], component: str) -> str:
         parts = [stem, *(axis.name for axis in own), *(["N", component] if fitted else [])]
-        return f"{folder}/" + re.sub(r"[/;:\s]", "_", "_".join(parts))
+        return f"{folder}/{_safe('_'.join(parts))}"
 
     def views(bins: AsDict, projections: AsDict) -> list[tuple[list[Axis], AsDict]]:
         return [([axis], projections[axis.name]) for axis in axes] + [(axes, bins)]
 
-    for name, counts in stored["counts"].items():
-        for own, part in views(counts, counts["projections"]):
-            histogram = _histogram(own, part["value"], part["variance"])
-            yield key("counts", f"{name}_count", own, stored["signal"]), histogram
+    all_counts = {stored["signal"]: stored["counts"]} | stored.get("other_counts", {})
+    for component, categories in all_counts.items():
+        for name, counts in categories.items():
+            for own, part in views(counts, counts["projections"]):
+                histogram = _histogram(own, part["value"], part["variance"])
+                yield key("counts", f"{name}_count", own, component), histogram
     components = {stored["signal"]: stored["efficiencies"]} | stored["other_components"]
     for component, efficiencies in components.items():
         for kind, efficiency in efficiencies.items():
@@ -60,6 +67,27 @@ def _histograms(stored: AsDict) -> Iterator[tuple[str, object]]:
                 yield name, _histogram(own, part["value"], ((part["high"] - part["low"]) / 2) ** 2)
                 for bound in ("low", "high"):
                     yield f"{name}_{bound}", _histogram(own, part[bound], 0 * part[bound])
+                if len(own) == 1:
+                    numbers = (np.ravel(part[which]) for which in ("value", "low", "high"))
+                    drawn = graph(own[0].label, own[0].edges.clip(-FAR, FAR), *numbers)
+                    yield key("graphs", f"{stem}_efficiency", own, component), drawn
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[/;:\s]", "_", name)
+
+
+def _fit_rows(stored: AsDict) -> dict[str, Array]:
+    """Bins count from 1, as in ROOT. The fit of the whole sample has 0."""
+    fits, n_axes = stored["fits"], len(stored["axes"])
+    bins = np.array([fit["bin"] or [-1] * n_axes for fit in fits], np.int32) + 1
+    rows = {f"bin_{name}": own for name, own in zip("xyz", bins.T, strict=False)}
+    rows |= {key: np.array([fit[key] for fit in fits]) for key in _QUALITY}
+    for name in dict.fromkeys(name for fit in fits for name in fit["parameters"]):
+        values, errors = np.array([fit["parameters"].get(name, [np.nan] * 2) for fit in fits]).T
+        branch = re.sub(r"\W+", "_", name).strip("_")
+        rows |= {f"{branch}_value": values, f"{branch}_error": errors}
+    return rows
 
 
 def _histogram(axes: Sequence[Axis], values: Array, variances: Array) -> object:
@@ -77,15 +105,18 @@ def _histogram(axes: Sequence[Axis], values: Array, variances: Array) -> object:
 
 def write_friend(path: PathLike, chunks: Iterable[Mapping[str, Array]], beside: object) -> None:
     """One TTree for all the files of `beside`, in their order."""
-    if isinstance(beside, Dataset):
-        if any(source.steps for source in beside.files):
+    with protecting():
+        if isinstance(beside, Dataset) and any(own.steps for own in sources_of(beside)[0]):
             raise InputError("a friend tree needs every entry, but the files have `steps`")
-        check_writable(path, paths_of(beside))
-    with atomic(path) as scratch, uproot.recreate(scratch) as file:
-        tree = None
-        for chunk in chunks:
-            if tree is None:
-                tree = file.mktree(FRIEND_TREE, {name: own.dtype for name, own in chunk.items()})
-            tree.extend(chunk)
+        with atomic(path) as scratch, uproot.recreate(scratch) as file:
+            _write_tree(file, FRIEND_TREE, chunks)
+
+
+def _write_tree(file: Any, name: str, chunks: Iterable[Mapping[str, Array]]) -> None:
+    tree = None
+    for chunk in chunks:
         if tree is None:
-            raise InputError("the sample has no entries")
+            tree = file.mktree(name, {branch: own.dtype for branch, own in chunk.items()})
+        tree.extend(chunk)
+    if tree is None:
+        raise InputError("the sample has no entries")

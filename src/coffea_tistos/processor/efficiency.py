@@ -9,7 +9,8 @@ from coffea.processor import ProcessorABC
 
 from ..counts import Counts, Recipe, Selector
 from ..inputs.chunks import Wanted
-from ..inputs.trees import NANOAOD_IDS, uproot_options
+from ..inputs.root_trees import uproot_options
+from ..inputs.tree import NANOAOD_IDS
 from .filler import Filler
 
 T = TypeVar("T")

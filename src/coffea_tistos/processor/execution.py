@@ -3,10 +3,10 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar
 
 from ..errors import InputError
@@ -35,14 +35,15 @@ class Threads:
 
     def map(self, function: Callable[[Task], T], tasks: Sequence[Task]) -> Iterator[T]:
         """In order. Few tasks run ahead of the one that is awaited, so that memory stays flat."""
-        pool, ahead = ThreadPoolExecutor(self.threads), 2 * self.threads
+        # These threads do not keep the process alive, as when one waits for a stalled server.
+        pool, ahead = ThreadPool(self.threads), 2 * self.threads
         try:
-            running = [pool.submit(function, task) for task in tasks[:ahead]]
+            running = [pool.apply_async(function, [task]) for task in tasks[:ahead]]
             for i in range(ahead, len(tasks) + ahead):
-                yield running.pop(0).result()
-                running += [pool.submit(function, task) for task in tasks[i : i + 1]]
+                yield running.pop(0).get()
+                running += [pool.apply_async(function, [task]) for task in tasks[i : i + 1]]
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.terminate()
 
     def sums(self, function: Callable[[Task], T], tasks: Sequence[Task], early: bool) -> Runs[T]:
         return ((1, result) for result in self.map(function, tasks))

@@ -13,7 +13,7 @@ from coffea.processor import DaskExecutor, FuturesExecutor, TaskVineExecutor
 from coffea.processor.executor import ExecutorBase, WorkItem
 from coffea.util import coffea_console
 
-from ..errors import InputError
+from ..errors import InputError, public
 
 # An executor gives one sum at its end. For a checkpoint the tasks go in rounds, which grow until
 # waiting for the last task of each costs little.
@@ -43,7 +43,7 @@ class Workers:
         with ExitStack() as stack:
             if isinstance(executor, FuturesExecutor) and not isinstance(executor.pool, Executor):
                 pool = executor.pool(max_workers=executor.workers)
-                stack.callback(pool.shutdown)
+                stack.push(partial(_shut_down, pool))
                 executor = executor.copy(pool=pool)
             if isinstance(executor, DaskExecutor) and executor.client is None:
                 from distributed import Client
@@ -75,7 +75,10 @@ class Workers:
 
     def _sum(self, function: Callable[[int, Task], T], tasks: Sequence[Task], title: str) -> T:
         # An item of one entry is never split, which could cut a file that must be dropped whole.
-        items = [WorkItem("", t.path, "", i, i + 1, b"", {"task": t}) for i, t in enumerate(tasks)]
+        items = [
+            WorkItem("", public(t.path), "", i, i + 1, b"", {"task": t})
+            for i, t in enumerate(tasks)
+        ]
         packed = cloudpickle.dumps(function)
         work: Callable[..., _Done] = partial(_run, packed)
         executor = self.executor.copy(desc=title)
@@ -89,6 +92,13 @@ class Workers:
         if (finished := done.tasks if done else 0) != len(tasks):
             raise OSError(f"the executor finished {finished} of {len(tasks)} tasks")
         return done.total
+
+
+def _shut_down(pool: Executor, kind: type[BaseException] | None, *_: object) -> None:
+    """After Ctrl-C, a process may be waiting for a server that never answers."""
+    for process in list(getattr(pool, "_processes", {}).values()) * (kind is KeyboardInterrupt):
+        process.terminate()
+    pool.shutdown(wait=kind is not KeyboardInterrupt)
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,21 @@ from typing import Any
 
 import awkward as ak
 
-from ..counts import STRUCTURE, Branches, Column, Columns, Counts, Recipe, Recipes, is_computed
+from ..counts import (
+    STRUCTURE,
+    Branches,
+    Column,
+    Columns,
+    Counts,
+    Input,
+    Recipe,
+    Recipes,
+    is_computed,
+)
 from ..counts.drawing import Draw
-from ..counts.filling import empty_counts, fill, place
+from ..counts.filling import empty_counts, fill, place, unknown_flags
+from ..inputs.chunks import Chunk
+from ..inputs.data_files import identity_of
 from ..inputs.wide_trees import fast_zlib
 from ..settings import Events, Flags
 
@@ -63,9 +75,7 @@ class Filler:
             return self._output(counts)
         chunk = events.metadata
         for part in counts.values() if "entrystart" in chunk else ():
-            where = chunk["filename"], chunk["treename"], chunk["entrystart"], chunk["entrystop"]
-            has_uuid = chunk["fileuuid"].strip("0-")
-            part.ledger.record(chunk["fileuuid"] if has_uuid else chunk["filename"], *where)
+            part.ledger.record(*_input_of(events))
         return {chunk.get("dataset", ""): self._output(counts)}
 
     def draw(self, events: Events) -> dict[str, Draw]:
@@ -78,6 +88,15 @@ class Filler:
 
     def _output(self, counts: dict[str, Counts]) -> Any:
         return counts
+
+
+def _input_of(events: Events) -> tuple[str, Input]:
+    chunk = events.metadata
+    entries = chunk["entrystart"], chunk["entrystop"]
+    if isinstance(events, Chunk):
+        return events.file.identity, events.file.as_input(entries)
+    where = chunk["filename"], chunk["treename"]
+    return identity_of(*where, chunk["fileuuid"]), Input(*where, [entries])
 
 
 def _is_checked(events: Events) -> bool:
@@ -100,10 +119,11 @@ def _fill_chunk(
     for name, recipe in recipes.items():
         if (seen := recipe.keys[0]) not in views:
             views[seen] = recipe.view(branches)
+        key = recipe.keys, repr(unknown_flags(views[seen], flags[name]))
         for variation, weight in weights.items():
-            placing = partial(place, recipe, views[seen], weight, selection)
+            placing = partial(place, recipe, views[seen], flags[name], weight, selection)
             # Only the nominal weights can be shared, and keeping the others would take memory.
-            placed = views[seen].once(recipe.keys, placing) if len(weights) == 1 else placing()
+            placed = views[seen].once(key, placing) if len(weights) == 1 else placing()
             filled[name, variation] = fill(recipe, views[seen], flags[name], placed, check=check)
     return filled
 

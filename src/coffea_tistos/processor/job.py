@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path
+from importlib.metadata import version
 from typing import Self
 
 from ..counts import (
@@ -13,20 +13,21 @@ from ..counts import (
     Counts,
     Recipe,
     Recipes,
-    absent_line,
     empty_counts,
     load_counts,
     save_counts,
 )
 from ..counts.drawing import SIZE
 from ..counts.learning import learn
-from ..errors import InputError, prefixed
-from ..files import check_writable
+from ..errors import InputError
+from ..files import check_writable, protecting
 from ..inputs.chunks import Chunk, Wanted, check_branches
-from ..inputs.survey import File, Survey, survey
-from ..settings import Dataset, TisTos
+from ..inputs.survey import Survey, survey
+from ..settings import Dataset
+from . import scattered
 from .execution import Execution
 from .filler import Filler
+from .line_checks import check_lines
 from .tasks import Partial, Process, Task, entries_in, run_task, split
 
 FIRST_DRAW = 1_500_000  # entries
@@ -44,19 +45,24 @@ class Job:
     metadata: Mapping[str, object]
 
     @classmethod
-    def plan(cls, recipes: Recipes, dataset: Dataset, execution: Execution, *, whole: bool) -> Self:
-        """Unless these files are the `whole` sample, a line that may be absent can be so in all."""
+    def plan(cls, recipes: Recipes, dataset: Dataset, execution: Execution) -> Self:
         wanted, skip = Wanted.by(recipes.values()), execution.skip_bad_files
-        found = survey(dataset, wanted, skip_bad_files=skip, mapper=execution.workers.map)
+        ids = {name for own in recipes.values() for name in own.needs(None, *own.event_id)}
+        mapper = execution.workers.map
+        found = survey(dataset, wanted, event_id=ids, skip_bad_files=skip, mapper=mapper)
         files = [file for file in found.files if file.steps]
-        for recipe in recipes.values() if files else ():
-            if isinstance(recipe.trigger, TisTos):
-                _check_lines(recipe.trigger, files, whole)
+        for recipe in recipes.values():
+            check_lines(recipe.trigger, files, exist=False, alike=True)
             check_branches(recipe, files)
         tasks = split(files, wanted, execution.workers.processes, whole=skip)
         if execution.checkpoint:
-            check_writable(execution.checkpoint, [file.path for file in files])
+            check_writable(execution.checkpoint)
         return cls(recipes, execution, tasks, found, wanted, dataset.metadata)
+
+    @cached_property
+    def is_versioned(self) -> bool:
+        """Only then can anything that it has counted be used again."""
+        return all(file.version is not None for file in self.survey.files)
 
     @cached_property
     def key(self) -> str:
@@ -70,8 +76,8 @@ class Job:
 
     @cached_property
     def _files_key(self) -> str:
-        files = [replace(file, names=(), steps=()) for file in self.survey.files]
-        return _digest(files, self.survey.skipped)
+        files = [(file.source, file.identity, file.version) for file in self.survey.files]
+        return _digest(files, self.survey.skipped, version("coffea-tistos"))
 
     def only(self, names: Collection[str]) -> "Job":
         return replace(self, recipes={name: self.recipes[name] for name in names})
@@ -97,12 +103,28 @@ class Job:
         each = ((name, self.recipes[name], draw) for name, draw in drawn.counts.items())
         return {**self.recipes} | {n: replace(own, adjustment=learn(own, d)) for n, own, d in each}
 
+    def _with_scattered(self, recipes: Recipes) -> Recipes:
+        """With the events that have candidates in several chunks."""
+        asking = {scattered.key_of(own): own for own in recipes.values() if own.event_id}
+        steps = [step for task in self.tasks for step in task.steps]
+        if not asking or len(steps) < 2 or entries_in(steps) > scattered.MAX_ENTRIES:
+            return recipes
+        work = self._work(partial(scattered.events_in, asking))
+        total = sum(
+            (p for _, p in self.execution.workers.sums(work, self.tasks, early=False)), Partial()
+        )
+        found = {key: scattered.repeated(chunks) for key, chunks in total.counts.items()}
+        return {
+            name: replace(own, scattered=found.get(scattered.key_of(own), own.scattered))
+            for name, own in recipes.items()
+        }
+
     def run(self) -> dict[str, Counts]:
         execution, checkpoint = self.execution, self.execution.checkpoint
         if checkpoint and self.wanted is None:
             raise InputError("a checkpoint cannot tell whether a function changed; use expressions")
         done, total = self._resume()
-        recipes = self.learned()
+        recipes = self._with_scattered(self.learned())
         work = self._work(partial(_counts_of, Filler(recipes)))
         sums = execution.workers.sums(work, self.tasks[done:], early=bool(checkpoint))
         sizes, saved = [entries_in(task.steps) for task in self.tasks], time.monotonic()
@@ -121,55 +143,54 @@ class Job:
             raise InputError(f"no file could be read; {next(iter(total.skipped.values()))}")
         for counts in total.counts.values():
             counts.ledger.skipped = self.survey.skipped | total.skipped
+            counts.roster = counts.roster.settled()
             for file in (file for file in self.survey.files if not file.steps):
-                counts.ledger.record(file.identity, file.path, file.source.tree or "", 0, 0)
+                counts.ledger.record(file.identity, file.as_input((0, 0)))
         return total.counts
 
     def _resume(self) -> tuple[int, Partial]:
-        checkpoint = self.execution.checkpoint
-        if checkpoint and Path(checkpoint).exists():
-            counts, notes = load_counts(checkpoint)
-            if notes.get("key") == self.key:
-                return notes["done"], Partial(counts, notes["skipped"])
-        return 0, Partial()
+        try:
+            with protecting():  # it is no input, and will be replaced
+                counts, notes = load_counts(path := self.execution.checkpoint or "")
+        except InputError:  # there is none, or it is damaged
+            return 0, Partial()
+        if "done" not in notes:
+            raise InputError(f"cannot write the checkpoint {path}: it holds finished counts")
+        is_ours = notes["key"] == self.key and self.is_versioned
+        return (notes["done"], Partial(counts, notes["skipped"])) if is_ours else (0, Partial())
 
 
 def adjustment_of(recipe: Recipe, dataset: Dataset, execution: Execution) -> Adjustment:
-    job = Job.plan({"": replace(recipe, adjustment=None)}, dataset, execution, whole=True)
+    job = plan_jobs({"": replace(recipe, adjustment=None)}, {"": dataset}, execution)[""]
     if (found := job.learned()[""].adjustment) is None:
         raise InputError("there is nothing to learn, without `adjust_for` or without entries")
     return found
 
 
 def plan_jobs(
-    recipes: Recipes, datasets: Mapping[str, Dataset], execution: Execution, *, whole: bool = True
+    recipes: Recipes,
+    datasets: Mapping[str, Dataset],
+    execution: Execution,
+    *,
+    whole: bool = True,
+    summed: bool = False,
 ) -> dict[str, Job]:
-    """Check every dataset before reading any. Each has its own checkpoint."""
-    jobs, whole, checkpoint = {}, whole and len(datasets) == 1, execution.checkpoint
+    """Check every dataset before reading any. Each has its own checkpoint.
+
+    Unless these are the `whole` sample, a line that may be absent can be so in all.
+    """
+    jobs, checkpoint = {}, execution.checkpoint
     for i, (name, dataset) in enumerate(datasets.items()):
         own = replace(execution, checkpoint=f"{checkpoint}.{i}" if checkpoint and i else checkpoint)
-        jobs[name] = Job.plan(recipes, dataset.named(name), own, whole=whole)
+        jobs[name] = Job.plan(recipes, dataset.named(name), own)
+    files = [file for job in jobs.values() for file in job.survey.files]
+    for recipe in recipes.values():
+        check_lines(recipe.trigger, files, exist=whole, alike=summed)
     return jobs
 
 
 def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
-
-
-def _check_lines(trigger: TisTos, files: list[File], whole: bool) -> None:
-    """That each line is in some file, and unless it may be absent, in all."""
-    paths = {file.names: file.path for file in reversed(files)}
-    lenient = trigger.absent_lines_did_not_fire
-    with prefixed(files[0].path):
-        strictly = trigger.replace(absent_lines_did_not_fire=lenient and not whole)
-        expected = strictly.resolve(dict.fromkeys(name for names in paths for name in names)).lines
-    if lenient or len(paths) == 1:
-        return
-    loosely = trigger.replace(absent_lines_did_not_fire=True)
-    found = {path: loosely.resolve(names).lines for names, path in paths.items()}
-    for role, line in ((role, line) for role, lines in expected.items() for line in lines):
-        if False in (has := {line in own[role]: path for path, own in found.items()}):
-            raise absent_line(line, has[False], has.get(True, "another file"))
 
 
 def _counts_of(filler: Filler, chunk: Chunk) -> dict[str, Counts]:

@@ -3,15 +3,16 @@
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..counts import join
-from ..errors import UnreadableFileError, prefixed
+from ..errors import UnreadableFileError, prefixed, public
 from ..inputs.chunks import Chunk, Wanted, open_chunks
-from ..inputs.survey import File
+from ..inputs.data_files import File
 from ..settings import Range
 from ..stats import hash_rows
 from .filler import CHECKED
@@ -61,13 +62,18 @@ def split(files: list[File], wanted: Wanted | None, processes: int, *, whole: bo
     size = sum(entries_in(file.steps) for file in files) // max(MIN_TASKS, 2 * processes)
     size = min(max(size, TASK_ENTRIES[0]), TASK_ENTRIES[1])
     # Tasks travel, so they name only the branches that they use.
-    used = {names: tuple(filter(wanted, names)) for names in {file.names for file in files}}
+    used = cache(lambda names: tuple(filter(wanted, names)))
     checked: dict[str, Range] = {}
     for file in sorted(files, key=lambda file: (-file.entries, file.identity))[:MAX_CHECKED_FILES]:
         if entries_in(checked.values()) < CHECKED_ENTRIES:
             checked[file.identity] = file.steps[0]
+
+    def light(file: File) -> File:
+        friends = tuple(own._replace(names=used(own.names)) for own in file.friends)
+        return replace(file, names=used(file.names), steps=(), friends=friends)
+
     return [
-        Task(replace(file, names=used[file.names], steps=()), steps, checked.get(file.identity))
+        Task(light(file), steps, checked.get(file.identity))
         for file in files
         for steps in ([file.steps] if whole else _group(file.steps, size))
     ]
@@ -93,5 +99,5 @@ def run_task(
             return total
     except UnreadableFileError as error:
         if skip:
-            return Partial(skipped={task.path: str(error)})
+            return Partial(skipped={public(task.path): str(error)})
         raise

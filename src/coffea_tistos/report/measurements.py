@@ -1,14 +1,16 @@
 """The parts of a report that show efficiencies, fits and bookkeeping."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 
 from .. import plots
 from ..counts import Loss
 from ..efficiency.estimate import Estimate
-from ..files import PathLike
+from ..files import PathLike, check_writable, protecting
 from ..fit.results import FitResult
+from ..folders import Folder
 from ..output import printing
 from ..output.printing import Findings
 from ..stats import Array
@@ -18,8 +20,18 @@ from .page import Page, write_page
 MAX_FIT_PLOTS = 500
 
 
+def files_of(report: PathLike) -> Folder:
+    """The folder of a report's figures and tables."""
+    check_writable(path := Path(report))
+    return Folder(path.with_name(f"{path.stem}-files"), ours=path.exists())
+
+
 def write_result_report(path: PathLike, result: Findings, style: str) -> None:
-    with write_page(path, "Efficiencies", style) as page:
+    with (
+        protecting(*result.record.paths),
+        files_of(path).rewritten() as files,
+        write_page(path, "Efficiencies", style, files) as page,
+    ):
         page.attention += printing.remarks(result)
         page.chapter("Efficiencies")
         show_efficiencies(page, result, "")

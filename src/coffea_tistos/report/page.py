@@ -95,11 +95,11 @@ class Page:
 
 
 @contextmanager
-def write_page(path: PathLike, title: str, style: str, files: Path | None = None) -> Iterator[Page]:
-    """Figures and tables also go to `files`, by default the folder "<name>-files" beside it."""
+def write_page(path: PathLike, title: str, style: str, files: Path) -> Iterator[Page]:
+    """Figures and tables also go to the folder `files`."""
     import jinja2
 
-    page = Page(files or Path(path).with_name(f"{Path(path).stem}-files"))
+    page = Page(files)
     with plots.style(style):
         yield page
     loader = jinja2.PackageLoader(__package__, "")

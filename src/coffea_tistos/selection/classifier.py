@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -13,9 +13,10 @@ from pydantic import PlainValidator
 
 from ..counts import Columns, Selector
 from ..errors import InputError
-from ..files import PathLike, read_json, write_text
+from ..files import PathLike, protecting, read_json, write_text
 from ..inputs.chunks import as_source, scan
 from ..output.root import write_friend
+from ..paths import absolute
 from ..settings import Events, Files
 from ..settings.base import Takes, anchored
 from ..stats import Array, hash_rows
@@ -131,7 +132,7 @@ class FoldModels:
         return scores
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
 
 @dataclass(frozen=True, repr=False)
@@ -145,6 +146,7 @@ class Classifier:
     """
 
     categories: dict[str, FoldModels]
+    path: str = field(default="", compare=False)  # that it was loaded from
 
     @property
     def expressions(self) -> tuple[str, ...]:
@@ -180,7 +182,8 @@ class Classifier:
     ) -> None:
         """Write the scores as the branch `name` of the tree "friend"."""
         source = as_source(source, tree)
-        write_friend(path, ({name: scores} for scores in self._scores(source)), source)
+        with protecting(self.path):
+            write_friend(path, ({name: scores} for scores in self._scores(source)), source)
 
     def _to_json(self) -> str:
         parts = self.categories.items()
@@ -195,7 +198,8 @@ class Classifier:
         stored = read_json(path, "a classifier", FORMAT)
         try:
             parts = stored["categories"].items()
-            return cls({n: FoldModels(**m | {"rule": FoldRule(**m["rule"])}) for n, m in parts})
+            models = {n: FoldModels(**m | {"rule": FoldRule(**m["rule"])}) for n, m in parts}
+            return cls(models, absolute(os.fspath(path)))
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"the classifier in {path} is damaged: {error}") from None
 

@@ -17,7 +17,7 @@ from .control import Agreement
 from .samples import CLASSES, Rows
 
 Scan = Literal["remove", "add"]
-FORMAT = 1
+FORMAT, KIND = 1, "training metrics"
 SUSPICIOUS = 1e-3  # a p-value
 
 
@@ -141,7 +141,7 @@ class TrainingOutcome(Tabular):
             overall = metrics.Performance.of(*map(np.concatenate, zip(*parts, strict=True)))
         return {
             "format": FORMAT,
-            "kind": "training metrics",
+            "kind": KIND,
             **overall.summary(),
             "categories": {name: own.summary() for name, own in self.categories.items()},
             "rescalings": {name: asdict(own) for name, own in self.agreement.rescalings.items()},

@@ -10,14 +10,15 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from ..errors import InputError, prefixed
-from ..files import PathLike, check_writable
+from ..files import PathLike, protecting
+from ..folders import Folder, holds
 from ..settings import Axes, Definitions
-from ..settings.base import AsDict, Many, Settings, Style, Takes, default, replacing
+from ..settings.base import AsDict, Many, Settings, Style, Takes, Text, default, replacing
 from . import variables as choosing
 from .boosting import Boosting, Labelled, NegativeWeights, check_inputs, train
-from .classifier import Classifiers, FoldRule, Transform
+from .classifier import Classifier, Classifiers, FoldRule, Transform
 from .control import Control
-from .outcome import CategoryOutcome, Questions, Scan, TrainingOutcome
+from .outcome import KIND, CategoryOutcome, Questions, Scan, TrainingOutcome
 from .report import save_training, write_training_report
 from .samples import Category, Classes, Rows, Samples, VariableSets, load_categories, reweighted
 
@@ -58,7 +59,7 @@ class Training(Settings):
     classifiers: Classifiers = default({})
     xgboost: Mapping[str, int | float | str] = {}
     threads: PositiveInt | None = None
-    title: str = "BDT training"
+    title: Text = "BDT training"
     style: Style = "LHCb"
     format: Literal[1] = 1
     replace = replacing(lambda: Training)
@@ -83,8 +84,20 @@ class Training(Settings):
 
     def run(self, output: PathLike | None = None, *, report: bool = True) -> TrainingOutcome:
         """Train; with `output`, write the models, metrics.json and the report to that folder."""
-        if output is not None:
-            check_writable(Path(output, "metrics.json"))
+        used = self.classifiers | self.define | (self.control.classifiers if self.control else {})
+        with protecting(*(own.path for own in used.values() if isinstance(own, Classifier))):
+            if output is None:
+                return self._run()
+            folder = Folder(output, ours=holds(Path(output, "metrics.json"), KIND))
+            folder.check("model.json", "metrics.json", *["report.html"] * report)
+            outcome = self._run()
+            with folder.rewritten() as scratch:
+                save_training(scratch, outcome)
+                if report:
+                    write_training_report(scratch, outcome, self.title, self.style)
+        return outcome
+
+    def _run(self) -> TrainingOutcome:
         categories, labelled = self._complete_categories(), {}
         watched = [*self.event_id, *(axis.name for axis in (*self.reweight, *self.against))]
         watched += filter(None, [self.mass])
@@ -103,10 +116,6 @@ class Training(Settings):
                 define=self.define | control.define,
                 classifiers=self.classifiers | control.classifiers | {SCORE: outcome.classifier},
             ).compare()
-        if output is not None:
-            save_training(Path(output), outcome)
-            if report:
-                write_training_report(Path(output), outcome, self.title, self.style)
         return outcome
 
     def _label(self, category: Category, classes: Classes) -> tuple[Labelled, Classes]:

@@ -12,8 +12,9 @@ from pydantic import BeforeValidator, PlainValidator, PositiveInt, StrictInt
 
 from ..errors import InputError, prefixed, unknown
 from ..files import PathLike
+from ..paths import split_tree
 from ..stats import Array
-from .base import AsDict, Items, Settings, Several, Span, Takes, anchored
+from .base import AsDict, Items, Settings, Several, Span, Takes, Text, anchored
 from .loading import read_settings
 
 Axis = hist.axis.Variable | hist.axis.IntCategory | hist.axis.StrCategory
@@ -26,7 +27,7 @@ class Bins(Settings):
     """An expression, with `edges`, a number of equal `bins` in a `range`, or `categories`."""
 
     name: str
-    label: str = ""
+    label: Text = ""
     edges: tuple[float, ...] | None = None
     bins: PositiveInt | None = None
     range: Span | None = None
@@ -38,6 +39,8 @@ class Bins(Settings):
             if len(set(self.categories)) < len(self.categories):
                 raise InputError(f"the categories of {self.name} repeat")
             if all(isinstance(category, int) for category in self.categories):
+                if max(abs(int(category)) for category in self.categories) >= 2**31:
+                    raise InputError(f"the categories of {name} must fit in 32 bits; give edges")
                 return hist.axis.IntCategory(map(int, self.categories), overflow=False, **named)
             return hist.axis.StrCategory(list(map(str, self.categories)), overflow=False, **named)
         if self.bins and self.range and self.edges is None:
@@ -87,23 +90,42 @@ def to_axis(value: AxisLike) -> Axis:
     return Bins.parse(value).build()
 
 
-def _from_file(given: object) -> object:
-    return load_binning(anchored(given)) if isinstance(given, str | os.PathLike) else given
+def _from_binning(given: object) -> object:
+    if isinstance(given, str | os.PathLike):
+        return load_binning(anchored(given))
+    is_binning = isinstance(given, Mapping) and not given.keys() & Bins.model_fields.keys() - {
+        "bins"
+    }
+    return _Binning.parse(given).axes() if is_binning else given
 
 
+_WRITTEN = list[Bins] | Bins | str | dict[str, Any]
 CheckedAxis = Annotated[Axis, PlainValidator(to_axis, json_schema_input_type=Bins)]
-AxisList = Annotated[Items[CheckedAxis], BeforeValidator(_from_file, list[Bins] | Bins | str)]
+AxisList = Annotated[Items[CheckedAxis], BeforeValidator(_from_binning, _WRITTEN)]
 AxesLike = Several[AxisLike] | PathLike
 Axes = Takes[AxesLike, AxisList]
 
 
-class _BinningFile(Settings):
+class _Binning(Settings):
     variables: Items[str]
     bins: list[Any]
-    labels: Items[str] = ()
+    labels: Items[Text] = ()
+
+    @classmethod
+    def respell(cls, content: Any) -> object:
+        """Each variable can be a key, with its edges or with `bins` and a `label`."""
+        if not isinstance(content, Mapping) or content.keys() & cls.model_fields.keys():
+            return content
+        each = [
+            dict(own) if isinstance(own, Mapping) else {"bins": own} for own in content.values()
+        ]
+        for own in each:
+            for key in ("bins", "bin_edges"):
+                own |= {"edges": own.pop(key)} if np.ndim(own.get(key, 0)) else {}
+        return {"variables": list(content), "bins": each}
 
     def axes(self) -> list[Axis]:
-        flat = self.bins and not isinstance(self.bins[0], list | Mapping)
+        flat = self.bins and not isinstance(self.bins[0], Iterable)
         bins = [self.bins] if flat else self.bins
         labels = self.labels or [""] * len(self.variables)
         if not len(self.variables) == len(bins) == len(labels):
@@ -121,10 +143,25 @@ def load_binning(path: PathLike) -> list[Axis]:
     """The axes of a binning file: `variables`, their `bins`, and optional `labels`.
 
     >>> axes = load_binning("binning.yaml")
+
+    PIDCalib2's ``{particle: {variable: edges}}`` works too; "binning.json:K" picks one of several.
     """
-    content = read_settings(path)
-    with prefixed(path):
-        return _BinningFile.parse(content).axes()
+    file, particle = split_tree(os.fspath(path))
+    content = read_settings(file)
+    with prefixed(file):
+        if particle or _is_by_particle(content):
+            if not particle and len(content) > 1:
+                raise InputError(f"name one of {', '.join(content)}, as in {file}:{min(content)}")
+            if (particle := particle or min(content)) not in content:
+                raise unknown("particle", particle, content)
+            content = content[particle]
+        return _Binning.parse(content).axes()
+
+
+def _is_by_particle(content: object) -> bool:
+    parts = content.values() if isinstance(content, Mapping) and content else [None]
+    keys = {*Bins.model_fields, "bin_edges"}
+    return all(isinstance(own, Mapping) and not own.keys() & keys for own in parts)
 
 
 def check_size(sizes: Iterable[int], mass_bins: int = 1) -> None:

@@ -3,17 +3,19 @@
 import inspect
 import os
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Self, TypeAlias, TypeVar, cast
 
 import pydantic
-from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, WithJsonSchema
 from pydantic._internal._model_construction import ModelMetaclass
 
 from ..errors import InputError, prefixed
 from ..files import PathLike
+from ..paths import absolute
 from ..stats import Array
 from .loading import check_keys, read_settings
 
@@ -24,7 +26,7 @@ AsDict = Mapping[str, Any]
 Style = Literal["LHCb", "CMS", "ATLAS", "ALICE", "plain"]
 # To a type checker this is a default, which lets `replace` share the constructor's keywords.
 REQUIRED: Any = ...
-_folder: ContextVar[Path | None] = ContextVar("the folder of the file being loaded", default=None)
+folder_of_settings = ContextVar("the folder of the file being loaded", default="")
 
 
 class Takes(Generic[Given, T]):
@@ -53,8 +55,17 @@ def listed(value: Any) -> tuple[Any, ...]:
 
 def anchored(path: PathLike) -> str:
     """A path in a settings file is relative to that file."""
-    text, folder = os.fspath(path), _folder.get()
-    return text if folder is None or "://" in text else str(folder / Path(text).expanduser())
+    return absolute(os.fspath(path), folder_of_settings.get())
+
+
+@contextmanager
+def within(path: PathLike) -> Iterator[None]:
+    """The settings that are parsed in this block come from this file."""
+    outer = folder_of_settings.set(str(Path(path).absolute().parent))
+    try:
+        yield
+    finally:
+        folder_of_settings.reset(outer)
 
 
 def _increasing(pair: tuple[float, float]) -> tuple[float, float]:
@@ -75,6 +86,8 @@ Many = Takes[Several[T], Items[T]]
 Span = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_increasing)]
 SpanLike = Sequence[float] | Array
 Window = Takes[SpanLike, Span]
+_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
+Text = Annotated[str, Field(coerce_numbers_to_str=True), _OR_NUMBER]  # a year is a fine label
 
 
 class _Documented(ModelMetaclass):
@@ -129,12 +142,9 @@ class Settings(pydantic.BaseModel, metaclass=_Documented):
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read these settings from a YAML or JSON file."""
-        content, outer = read_settings(path), _folder.set(Path(path).parent)
-        try:
-            with prefixed(path):
-                return cls.parse(content)
-        finally:
-            _folder.reset(outer)
+        content = read_settings(path)
+        with within(path), prefixed(path):
+            return cls.parse(content)
 
     def replace(self, *_: Any, **changes: Any) -> Self:
         """A copy with some settings changed. It takes the constructor's keywords."""

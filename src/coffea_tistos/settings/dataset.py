@@ -8,9 +8,9 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, Field, NonNegativeInt, PlainValidator
 
-from ..errors import InputError, prefixed
+from ..errors import InputError, prefixed, public
 from ..files import PathLike
-from .base import REQUIRED, AsDict, Settings, Takes, anchored, default, listed
+from .base import REQUIRED, AsDict, Settings, Takes, default, folder_of_settings, listed
 
 Range = tuple[int, int]
 Files = PathLike | Sequence[PathLike]
@@ -21,11 +21,15 @@ _ONLY_FOR_COFFEA = {
 
 
 class Source(NamedTuple):
-    """A path or a pattern, its tree, and the ranges of entries to read if not all."""
+    """A path or a pattern, its tree, the entries to read if not all, and where it starts."""
 
     path: str
     tree: str | None = None
     steps: tuple[Range, ...] | None = None
+    folder: str = ""
+
+    def __repr__(self) -> str:
+        return public(f"Source{tuple(self)}")
 
 
 class FileEntry(Settings):
@@ -57,7 +61,7 @@ def _source(path: object, entry: object = None) -> Source:
         found = FileEntry.parse(entry)
         if any(start > stop for start, stop in found.steps or ()):
             raise InputError("a step ends before it starts")
-    return Source(anchored(path), found.object_path, found.steps)
+    return Source(os.fspath(path), found.object_path, found.steps, folder_of_settings.get())
 
 
 def _sources(given: object) -> tuple[Source, ...]:
@@ -83,7 +87,7 @@ class Dataset(Settings):
     @classmethod
     def respell(cls, content: Any) -> object:
         content = _without_coffeas(content)
-        if not isinstance(content, Mapping) or all("." in str(key) for key in content):
+        if not isinstance(content, Mapping) or all({*"./"} & {*str(key)} for key in content):
             return {"files": content}
         own = {"tree" if key == "treename" else key: value for key, value in content.items()}
         return own | {"metadata": own.get("metadata") or {}}

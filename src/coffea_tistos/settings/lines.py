@@ -1,7 +1,7 @@
 """How LHCb's ntuples name the flags of trigger lines."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from ..expressions.syntax import quote
@@ -11,6 +11,8 @@ MAX_LINES = 30  # of a level without an aggregate, to tell whether it fired
 ROLES = ("tis", "tos", "trig")
 AGGREGATE = re.compile(r"(L0|Hlt1|Hlt2|Spruce)(Global|Phys)")
 Menu = dict[str, dict[str, str]]
+Names = Collection[str]
+_KINEMATICS = "_PT", "_P", "_M", "_MM", "_ETA"
 _FLAG = re.compile(r"(.+?)(?:Decision)?_(TIS|TOS|Dec)")
 
 
@@ -57,13 +59,24 @@ def parse_flag(name: str, particle: str) -> tuple[str, str] | None:
     return None
 
 
-def find_lines(names: Iterable[str], particle: str) -> Menu:
+def find_lines(names: Names, particle: str) -> Menu:
     """For each of tis, tos and trig, the expression of each line that a particle has."""
-    menu: Menu = {role: {} for role in ROLES}
-    for name in names:
-        if found := parse_flag(name, particle):
-            menu[found[1]][found[0]] = quote(name)
+    flags = {name: found for name in names if (found := parse_flag(name, particle))}
+    lines, menu = {line for line, _ in flags.values()}, Menu({role: {} for role in ROLES})
+    for name, (line, role) in flags.items():
+        if not _is_anothers(line, lines, particle, names):
+            menu[role][line] = quote(name)
     return menu
+
+
+def _is_anothers(line: str, lines: Names, particle: str, names: Names) -> bool:
+    """B_s_Hlt1A_TOS is the line Hlt1A of the particle B_s, and not a line s_Hlt1A of B."""
+    return not line.startswith(LEVELS) and any(
+        (rest := line[at.end() :]).startswith(LEVELS)
+        or rest in lines
+        or any(f"{particle}_{line[: at.start()]}{own}" in names for own in _KINEMATICS)
+        for at in re.finditer("_", line)
+    )
 
 
 def find_particles(names: Iterable[str]) -> list[str]:
@@ -161,5 +174,9 @@ def hints_of(lines: dict[str, list[str]], menu: Menu, variables: list[str]) -> H
 def may_need(patterns: list[str], branch: str, particle: str) -> bool:
     """Whether this is a flag of these lines, or one that can show a filter at another level."""
     line, role = parse_flag(branch, particle) or ("", "")
-    is_elsewhere = level_of(line) not in {"other", *map(level_of, patterns)} and bool(role)
-    return bool(line) and (is_elsewhere or any(matches(pattern, line) for pattern in patterns))
+    levels = set(map(level_of, patterns))
+    if not role or level_of(line) == "other":  # these tell the particles apart
+        is_kinematic = branch.startswith(f"{particle}_") and branch.endswith(_KINEMATICS)
+        return "other" in levels and (bool(role) or is_kinematic)
+    is_elsewhere = level_of(line) not in levels
+    return is_elsewhere or any(matches(pattern, line) for pattern in patterns)

@@ -8,27 +8,37 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
 from ..errors import InputError, unknown
-from ..files import PathLike
+from ..files import PathLike, read_text
 
 MAX_BYTES, MAX_FILESET_BYTES = 4_000_000, 100_000_000
 MAX_VALUES = 1_000_000
 MAX_DEPTH = 100
 
 
+class _WithoutDates(SafeConstructor):
+    """No setting is a date, so 2018-05-01 is a name."""
+
+
+_WithoutDates.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
 def read_settings(path: PathLike) -> Any:
     """Read YAML 1.2, which includes JSON, takes `2e3` for a number and refuses repeated keys."""
-    text = _read(path, MAX_BYTES)
+    text = read_text(path, MAX_BYTES)
     try:
         # The parser would take seconds to find this out.
-        if max(accumulate((c in b"[{") - (c in b"]}") for c in text), default=0) > MAX_DEPTH:
+        if max(accumulate((c in "[{") - (c in "]}") for c in text), default=0) > MAX_DEPTH:
             raise RecursionError
-        content = YAML(typ="safe", pure=True).load(text)
+        parser = YAML(typ="safe", pure=True)
+        parser.Constructor = _WithoutDates
+        content = parser.load(text)
     except RecursionError:
         raise InputError(f"{path} is nested deeper than the limit of {MAX_DEPTH} levels") from None
-    except YAMLError as error:
+    except (YAMLError, ValueError) as error:
         raise InputError(f"{path}{_syntax_problem(error)}") from None
     if content is None:
         raise InputError(f"{path} is empty")
@@ -44,9 +54,9 @@ def read_settings(path: PathLike) -> Any:
 
 def read_fileset(path: PathLike) -> Any:
     """Programs write these as JSON, far too large for the YAML parser."""
-    if Path(path).suffix != ".json":
+    if Path(path).suffix.lower() != ".json":
         return read_settings(path)
-    text = _read(path, MAX_FILESET_BYTES)
+    text = read_text(path, MAX_FILESET_BYTES)
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
@@ -68,18 +78,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _read(path: PathLike, limit: int) -> bytes:
-    try:
-        with Path(path).open("rb") as file:
-            text = file.read(limit + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if len(text) > limit:
-        raise InputError(f"{path} is larger than the limit of {limit:,} bytes")
-    return text
-
-
-def _syntax_problem(error: YAMLError) -> str:
+def _syntax_problem(error: Exception) -> str:
     problem = " ".join(str(getattr(error, "problem", error)).split())
     mark = getattr(error, "problem_mark", None)
     if mark is None:

@@ -10,7 +10,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PlainValidator, model_validator
 
 from ..errors import InputError, unknown
-from .base import REQUIRED, AsDict, Many, Settings, Takes, Window, anchored, default, replacing
+from .base import (
+    REQUIRED,
+    AsDict,
+    Many,
+    Settings,
+    Takes,
+    Text,
+    Window,
+    anchored,
+    default,
+    replacing,
+)
 from .loading import check_keys
 from .own_model import Pdf, settings_of
 from .quantity import Quantities
@@ -66,7 +77,7 @@ class Model(Settings):
     signal: Many[str] = default(())
     cells: Takes[Mapping[str, AsDict], dict[CellGroup, InCells]] = default({})
     bins: int = Field(default=100, ge=5, le=10_000)
-    label: str = ""
+    label: Text = ""
     cuts: Quantities = default(())
     replace = replacing(lambda: Model)
 

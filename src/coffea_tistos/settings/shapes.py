@@ -8,7 +8,9 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import FiniteFloat, WithJsonSchema, model_validator
 
-from ..errors import InputError, unknown
+from ..errors import InputError, public, unknown
+from ..files import note_input
+from ..paths import split_tree
 from .base import Settings, anchored
 
 SIMULATION = "simulation"
@@ -71,21 +73,26 @@ class Template(Settings):
 
     edges: tuple[FiniteFloat, ...]
     values: tuple[FiniteFloat, ...]
+    file: str = ""  # that it came from
 
     @classmethod
     def respell(cls, content: Any) -> object:
+        path = ""
         if isinstance(content, str):
             import uproot
 
+            path, name = split_tree(anchored(content))
             try:
-                content = uproot.open(anchored(content)).to_hist()
-            except (OSError, KeyError, AttributeError) as error:
+                with uproot.open({note_input(path): None}) as file:
+                    content = file[name or ""].to_hist()
+            except (OSError, KeyError, AttributeError, ValueError) as error:
                 problem = " ".join(str(error).split())
                 raise InputError(f"cannot read the histogram {content}: {problem}") from None
         if hasattr(content, "axes"):
             if len(content.axes) != 1:
                 raise InputError(f"a template has one axis, not {len(content.axes)}")
-            return {"edges": content.axes[0].edges.tolist(), "values": content.values().tolist()}
+            edges, values = content.axes[0].edges.tolist(), content.values().tolist()
+            return {"edges": edges, "values": values, "file": public(path)}
         return content
 
     @model_validator(mode="after")

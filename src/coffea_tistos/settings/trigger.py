@@ -167,10 +167,8 @@ class TisTos(Settings):
 
     def may_read(self, name: str) -> bool:
         """Whether resolving the lines could use this branch."""
-        if name in usual_variables(self.particle):
-            return True
-        if self.particle is None or not name.endswith(("_TIS", "_TOS", "_Dec", "Decision")):
-            return False
+        if self.particle is None or name in usual_variables(self.particle):
+            return name in usual_variables(self.particle)
         patterns = [pattern for role in ROLES for pattern in self.patterns(role)]
         return any(may_need(patterns, name, own) for own in (self.particle, *self.tos_particles))
 

@@ -1,12 +1,16 @@
 """Filling all that a study needs, reading each file once and keeping the counts."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ..counts import Counts, Recipe
+from ..errors import InputError
+from ..files import protecting
+from ..inputs.data_files import File
 from ..inputs.filesets import sources_of
 from ..measurement import Measurement
 from ..processor.execution import Execution
@@ -34,7 +38,9 @@ class Plan:
     def add(self, datasets: Mapping[str, Dataset], execution: Execution) -> None:
         """Plan the jobs that fill the measurements from these datasets."""
         measurements, folder = self.measurements, self.folder
-        apart = any(own.recipe.functions or own.adjust_for for own in measurements.values())
+        apart = any(
+            own.recipe.functions or own.adjust_for or own.event_id for own in measurements.values()
+        )
         groups = _shared_files(datasets, apart)
         for i, (files, owners) in enumerate(groups):
             # Only equal recipes share counts, so that no variation can change another's result.
@@ -47,7 +53,17 @@ class Plan:
             resumable = not any(recipe.functions for recipe in recipes.values())
             checkpoint = folder / f"checkpoint-{i}" if folder and resumable else None
             own = replace(execution, checkpoint=checkpoint)
-            self.jobs.append(Job.plan(recipes, files, own, whole=len(groups) == 1))
+            self.jobs.append(Job.plan(recipes, files, own))
+
+    def files_of(self, measurement: str, datasets: Collection[str]) -> list[File]:
+        keys = (Key(measurement, NOMINAL, dataset) for dataset in datasets)
+        jobs = {i: self.jobs[i] for key in keys for i, _ in self.filled_as.get(key, ())}
+        return [file for job in jobs.values() for file in job.survey.files]
+
+    def kept_counts(self) -> list[Path]:
+        return [
+            path for job in self.jobs for name in job.recipes if (path := self._path(job, name))
+        ]
 
     def is_nominal(self, key: Key) -> bool:
         """Whether this variation changes nothing for this dataset."""
@@ -58,7 +74,7 @@ class Plan:
 
     def _path(self, job: Job, name: str) -> Path | None:
         """Where counts are kept. What a Python function does cannot be known, so those are not."""
-        if self.folder is None or job.recipes[name].functions:
+        if self.folder is None or job.recipes[name].functions or not job.is_versioned:
             return None
         return self.folder / f"{job.key_of(name)[:24]}.npz"
 
@@ -69,9 +85,11 @@ class Plan:
 
     def _run(self, job: Job) -> Mapping[str, Counts]:
         paths = {name: self._path(job, name) for name in job.recipes}
-        kept = {name: Counts.load(path) for name, path in paths.items() if path and path.exists()}
-        # With today's labels.
-        counts = {n: replace(own, recipe=job.recipes[n].described) for n, own in kept.items()}
+        counts = {}
+        for name, path in paths.items():
+            with suppress(InputError), protecting():  # absent or damaged; and no input to protect
+                kept = Counts.load(path or "")
+                counts[name] = replace(kept, recipe=job.recipes[name].described)  # today's labels
         if missing := [name for name in paths if name not in counts]:
             for name, part in job.only(missing).run().items():
                 counts[name] = part
@@ -86,14 +104,16 @@ class Plan:
 def _shared_files(datasets: Mapping[str, Dataset], apart: bool) -> list[tuple[Dataset, set[str]]]:
     """Groups of files, each with the datasets that contain them, such as several run ranges.
 
-    Datasets stay `apart` if a function could ask which one it is looking at, or to learn from.
+    Datasets stay `apart` if a function could ask which one it sees, or if each is needed whole.
     """
     groups: dict[object, tuple[Dataset, set[str]]] = {}
     owners: dict[Source, set[str]] = {}
     for name, dataset in datasets.items():
         if dataset.friends or apart:
             own = Dataset.parse(dataset.part(Dataset)).named(name)
-            groups.setdefault(name if apart else repr(sources_of(own)), (own, set()))[1].add(name)
+            groups.setdefault(name if apart else tuple(map(tuple, sources_of(own))), (own, set()))[
+                1
+            ].add(name)
             continue
         for source in sources_of(dataset)[0]:
             owners.setdefault(source, set()).add(name)

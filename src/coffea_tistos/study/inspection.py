@@ -10,10 +10,11 @@ import numpy as np
 from ruamel.yaml import YAML
 
 from ..counts import Columns, Selector
-from ..errors import InputError
+from ..errors import InputError, public
 from ..expressions.syntax import quote
 from ..inputs.chunks import scan
-from ..inputs.trees import BOOKKEEPING, is_root, open_root, open_tree, trees_in
+from ..inputs.opening import format_of, open_tree
+from ..inputs.root_trees import BOOKKEEPING, open_root, trees_in
 from ..settings import LEVELS, Dataset, Source, find_lines, find_particles, level_of
 from ..settings.lines import usual_variables
 from ..stats import Array
@@ -37,7 +38,7 @@ class Line(NamedTuple):
 def inspect(source: Source) -> tuple[str, str | None]:
     """A description, and the text of a study of the largest tree if anything can be measured."""
     trees: Sequence[str | None] = [source.tree]
-    if source.tree is None and is_root(source.path):
+    if source.tree is None and format_of(source.path) == "root":
         with open_root(source.path) as file:
             trees = trees_in(file)
     if not trees:
@@ -62,14 +63,14 @@ def inspect(source: Source) -> tuple[str, str | None]:
         if measurement and tree not in BOOKKEEPING:
             studies.append((entries, dataset, measurement))
     if not studies:
-        return "\n\n".join(parts), None
+        return public("\n\n".join(parts)), None
     _, dataset, measurement = max(studies, key=lambda study: study[0])
-    data = {"files": [source.path]} | ({"tree": dataset.tree} if dataset.tree else {})
+    data = {"files": [public(source.path)]} | ({"tree": dataset.tree} if dataset.tree else {})
     study = {"format": 1, "datasets": {"data": data}, "measurements": {"first": measurement}}
     writer, text = YAML(typ="safe", pure=True), io.StringIO()
     writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     writer.dump(study, text)
-    return "\n\n".join(parts), _ADVICE + text.getvalue()
+    return public("\n\n".join(parts)), _ADVICE + text.getvalue()
 
 
 def _count_lines(dataset: Dataset, names: list[str]) -> tuple[list[Line], int]:
@@ -85,7 +86,7 @@ def _count_lines(dataset: Dataset, names: list[str]) -> tuple[list[Line], int]:
     for columns in scan(dataset, selector) if lines else ():
         for line, own in zip(lines, flags, strict=True):
             for role, flag in own.items():
-                line.counts[role] += int(columns.truth(flag).sum())
+                line.counts[role] += int(columns.fired(flag).sum())
         if (seen := seen + columns.size) >= MAX_ENTRIES:
             break
     return lines, seen

@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 Views = dict[str, Systematics]
 
 
+def correction_name(measurement: str, kind: str, period: str) -> str:
+    return "_".join(filter(None, (measurement, kind * (kind != "pass"), period)))
+
+
 @dataclass(repr=False)
 class Outcome(Tabular):
     """`results[measurement][sample][variation]`, where a sample is "data 2018" or "simulation"."""
@@ -80,7 +84,7 @@ class Outcome(Tabular):
         corrections, notes = [], []
         export = partial(to_correction, empty_bins=self.empty_bins, out_of_range=self.out_of_range)
         for measurement, kind, sample in (part for part in self.parts() if part[2].simulation):
-            name = "_".join(filter(None, (measurement, kind * (kind != "pass"), sample.period)))
+            name = correction_name(measurement, kind, sample.period)
             views = self.scale_factor(measurement, kind, sample.name)
             both = (
                 self.result(measurement, own.name)[kind]

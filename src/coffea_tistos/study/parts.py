@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Self
 
-from pydantic import Field, PlainValidator, PositiveFloat, WithJsonSchema, model_validator
+from pydantic import PlainValidator, PositiveFloat, model_validator
 
 from ..background import AnyMethod
 from ..background.method import Background
@@ -15,12 +15,10 @@ from ..errors import InputError, prefixed
 from ..maps.scale_factors import RESERVED
 from ..measurement import Measurement
 from ..settings import SIMULATION, Dataset, Quantity
-from ..settings.base import Items, anchored, listed
+from ..settings.base import Items, Text, anchored, listed
 from .variations import Refit, Variation
 
 NOMINAL = "nominal"
-_WRITTEN = WithJsonSchema({"type": ["string", "integer"]})
-Period = Annotated[str, Field(coerce_numbers_to_str=True), _WRITTEN]
 
 
 def _to_mask(given: object) -> LumiMask:
@@ -38,7 +36,7 @@ class StudyDataset(Dataset):
 
     simulation: bool = False
     control: str | None = None
-    period: Period = ""
+    period: Text = ""
     luminosity: PositiveFloat = 1.0
     cuts: Items[Quantity] = ()
     weights: Items[Quantity] = ()

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .. import plots
-from ..files import slug, write_json
+from ..files import PathLike, slug, write_json
+from ..folders import Folder, holds
 from ..maps.scale_factors import RULE, Systematics, write_corrections
 from ..output.printing import remarks
 from ..report import measurements as show
@@ -19,7 +20,13 @@ from ..tables import TITLES
 from .outcome import Outcome
 from .parts import NOMINAL, StudySample
 
-FORMAT = 1
+FORMAT, KIND = 1, "a study summary"
+
+
+def folder_of(output: PathLike, *, exports: bool) -> Folder:
+    folder = Folder(output, ours=holds(Path(output, "summary.json"), KIND))
+    folder.check("report.html", "summary.json", *["scale_factors.json"] * exports)
+    return folder
 
 
 def save_study(folder: Path, outcome: Outcome) -> None:
@@ -38,12 +45,10 @@ def save_study(folder: Path, outcome: Outcome) -> None:
             for variation, result in varied.items():
                 parts = map(slug, (measurement, name.replace(" ", "_", 1), variation))
                 result.save(folder.joinpath("results", *parts).with_suffix(".json"))
-    header = {"format": FORMAT, "kind": "a study summary", "rule": RULE}
+    header = {"format": FORMAT, "kind": KIND, "rule": RULE}
     write_json(folder / "summary.json", header | {"measurements": summary})
     if corrections := outcome.corrections()[0]:
         write_corrections(folder / "scale_factors.json", corrections)
-    else:
-        (folder / "scale_factors.json").unlink(missing_ok=True)
 
 
 def _stored(found: Systematics) -> dict[str, object]:

@@ -13,18 +13,19 @@ from pydantic import Field, model_validator
 from ..background.method import Background
 from ..counts import Counts
 from ..errors import InputError, prefixed
-from ..files import PathLike, check_writable
-from ..maps.scale_factors import EmptyBins, OutOfRange
+from ..files import PathLike, protecting
+from ..maps.scale_factors import EmptyBins, OutOfRange, check_exportable
 from ..measurement import Measurement
 from ..processor.execution import CoffeaExecutor, DaskClient, Execution, start_workers
+from ..processor.line_checks import check_lines
 from ..result import Result
 from ..selection.classifier import Classifiers
 from ..settings import SIMULATION, Files
-from ..settings.base import REQUIRED, AsDict, Settings, Style, Takes, default, replacing
+from ..settings.base import REQUIRED, AsDict, Settings, Style, Takes, Text, default, replacing
 from .counting import Key, Plan
-from .outcome import Outcome
+from .outcome import Outcome, correction_name
 from .parts import NOMINAL, StudyDataset, StudyMeasurement, StudySample, samples_of
-from .report import save_study, write_report
+from .report import folder_of, save_study, write_report
 
 _SOME = Field(min_length=1)
 Datasets = Takes[Mapping[str, Files | AsDict], Annotated[dict[str, StudyDataset], _SOME]]
@@ -45,7 +46,7 @@ class Study(Settings):
     measurements: Measurements = REQUIRED
     defaults: AsDict = {}
     classifiers: Classifiers = default({})
-    title: str = "Efficiency study"
+    title: Text = "Efficiency study"
     style: Style = "LHCb"
     empty_bins: EmptyBins = "unity"
     out_of_range: OutOfRange = "clamp"
@@ -80,6 +81,17 @@ class Study(Settings):
             raise InputError("every dataset is a control sample, so there is nothing to measure")
         return self
 
+    @model_validator(mode="after")
+    def _exportable(self) -> Self:
+        names: dict[str, str] = {}
+        periods = [own.period for own in self.samples.values() if own.simulation]
+        for (name, own), period in product(self.measurements.items(), periods):
+            check_exportable(own.axes)
+            for export in (correction_name(name, kind, period) for kind in own.trigger.kinds):
+                if (other := names.setdefault(export, name)) != name:
+                    raise InputError(f"{other} and {name} would both export {export}; rename one")
+        return self
+
     @cached_property
     def samples(self) -> dict[str, StudySample]:
         """The sums of datasets, by names such as "data 2018"."""
@@ -101,14 +113,13 @@ class Study(Settings):
         Counts are kept in that folder, and are read again only if the files, the cuts, the bins or
         the windows change. `read_counts` explains the keywords.
         """
-        with start_workers(threads, executor, client, progress) as workers:
-            execution = Execution(workers, progress, skip_bad_files, None, checkpoint_seconds)
-            counts = (plan := self.plan(output, execution)).run()
-        return self.finish(plan, counts, output)
+        with protecting(*(own.path for own in self.classifiers.values())):
+            with start_workers(threads, executor, client, progress) as workers:
+                execution = Execution(workers, progress, skip_bad_files, None, checkpoint_seconds)
+                counts = (plan := self.plan(output, execution)).run()
+            return self.finish(plan, counts, output)
 
     def plan(self, output: PathLike | None, execution: Execution) -> Plan:
-        if output is not None:
-            check_writable(Path(output, "report.html"))
         measurements = {}
         for name, measurement in self.measurements.items():
             for variation, sample in product((NOMINAL, *measurement.variations), self.samples):
@@ -118,7 +129,17 @@ class Study(Settings):
                     measurements[key] = measurement.on(own, variation, self.classifiers, serves)
         plan = Plan(measurements, None if output is None else Path(output, "counts"))
         plan.add(self.datasets, execution)
+        self._check_lines(plan)
+        if output is not None:
+            folder_of(output, exports=any(own.simulation for own in self.samples.values()))
         return plan
+
+    def _check_lines(self, plan: Plan) -> None:
+        for name, own in self.measurements.items():
+            check_lines(own.trigger, plan.files_of(name, self.datasets), exist=True, alike=False)
+            for sample in self.samples.values():
+                compared = *sample.datasets, *getattr(sample.simulation, "datasets", ())
+                check_lines(own.trigger, plan.files_of(name, compared), exist=False, alike=True)
 
     def finish(self, plan: Plan, counts: Mapping[Key, Counts], output: PathLike | None) -> Outcome:
         results: dict[str, dict[str, dict[str, Result]]] = {}
@@ -134,8 +155,9 @@ class Study(Settings):
         sources = {name: measurement.sources for name, measurement in self.measurements.items()}
         outcome = Outcome(results, self.samples, sources, self.empty_bins, self.out_of_range)
         if output is not None:
-            save_study(Path(output), outcome)
-            write_report(Path(output), outcome, self.title, self.style, self.fit_plots == "all")
+            with folder_of(output, exports=False).rewritten(plan.kept_counts()) as scratch:
+                save_study(scratch, outcome)
+                write_report(scratch, outcome, self.title, self.style, self.fit_plots == "all")
         return outcome
 
     def _keys(self, name: str, variation: str, sample: str) -> dict[str, list[Key]]:

@@ -1,0 +1,35 @@
+"""Finding the events whose candidates lie in several chunks, before these are counted."""
+
+import numpy as np
+
+from ..counts import Branches, Recipe, Recipes
+from ..counts.events import distinct
+from ..errors import InputError
+from ..inputs.chunks import Chunk
+from ..stats import Array, hash_rows
+
+MAX_ENTRIES, MAX_SCATTERED = 100_000_000, 5_000_000
+
+
+def key_of(recipe: Recipe) -> str:
+    """The same for recipes that see the same events."""
+    return repr((recipe.keys[0], recipe.identity["event_id"]))
+
+
+def events_in(recipes: Recipes, chunk: Chunk) -> dict[str, list[Array]]:
+    views = {key: own.view(Branches(chunk)) for key, own in recipes.items()}
+    hashes = {key: hash_rows(map(views[key].numbers, own.event_id)) for key, own in recipes.items()}
+    return {key: [distinct(own)] for key, own in hashes.items()}
+
+
+def repeated(chunks: list[Array]) -> Array:
+    events = np.concatenate(chunks)
+    chunks.clear()
+    events.sort()
+    found = distinct(events[1:][events[1:] == events[:-1]])
+    if len(found) > MAX_SCATTERED:
+        raise InputError(
+            f"{len(found):,} events have candidates far apart, and the limit is {MAX_SCATTERED:,}; "
+            "if different events can have the same id, add the run number to it"
+        )
+    return found
