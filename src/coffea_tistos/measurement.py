@@ -111,7 +111,7 @@ class Measurement(Inference):
             raise InputError("sWeights have removed the background already; use them with `count`")
         if any(cut not in recipe.cuts for own in self.alternatives for cut in own.needs.cuts):
             raise InputError("the model of an alternative has cuts; move them to the measurement")
-        check_size(map(len, recipe.axes), recipe.mass_bins)
+        check_size(map(len, recipe.axes), recipe.mass_bins, fitted=self.background.fits)
         if self.adjust_for and not isinstance(self.trigger, TisTos):
             raise InputError("`adjust_for` is for TISTOS; tag and probe has no N_sel to adjust")
         if len(self.adjust_for) > MAX_ADJUSTED or (self.adjustment and not self.adjust_for):

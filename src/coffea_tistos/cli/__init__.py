@@ -26,6 +26,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"tistos: error: {with_flags(public(str(error)), command)}", file=sys.stderr)
         return 2
+    except MemoryError:
+        print("tistos: error: out of memory; use fewer bins, or fewer --threads", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("tistos: interrupted", file=sys.stderr)
         return 130

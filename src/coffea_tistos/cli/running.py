@@ -77,5 +77,5 @@ def _serve(work: Callable[[], object], sender: Connection) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
     try:
         sender.send(work())
-    except (InputError, OSError) as error:
+    except (InputError, OSError, MemoryError) as error:
         sender.send(error)

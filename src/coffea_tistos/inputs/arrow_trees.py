@@ -87,7 +87,7 @@ class Csv(Tree):
         packing = infer_compression(without_query(path).lower())
         with system.open(name, compression=packing, block_size=0 if name != path else None) as file:
             self.content = file.read()
-        # An even length that ends on a line splits no character.
+        # Whole lines, or in UTF-16 an even length, so that no character is split.
         head = self.content[:HEAD_BYTES]
         text, encoding = decoded(
             head[: head.rfind(b"\n") + 1 or None] if b"\0" not in head else head
@@ -113,7 +113,9 @@ class Csv(Tree):
     def _read(self, name: str, start: int, stop: int) -> Column:
         if self.names.count(name) > 1:
             raise InputError(f"{self.path} has several columns named {name}")
-        return from_arrow(self.table.column(self.names.index(name)).slice(start, stop - start))
+        column = self.table.column(self.names.index(name)).slice(start, stop - start)
+        is_text = pa.types.is_string(column.type)
+        return from_arrow(pa.compute.utf8_trim_whitespace(column) if is_text else column)
 
 
 def _skip_blank(row: Any) -> str:

@@ -19,8 +19,8 @@ from .loading import read_settings
 
 Axis = hist.axis.Variable | hist.axis.IntCategory | hist.axis.StrCategory
 AxisLike = boost_histogram.axis.Axis | hist.axis.AxesMixin | AsDict
-MAX_BINS = 1_000_000
-MAX_BINS_WITH_MASS = 25_000_000
+# Jobs of these sizes run within 4 GB.
+MAX_BINS, MAX_BINS_WITH_MASS, MAX_FITTED = 200_000, 2_000_000, 1_000_000
 
 
 class Bins(Settings):
@@ -164,13 +164,13 @@ def _is_by_particle(content: object) -> bool:
     return all(isinstance(own, Mapping) and not own.keys() & keys for own in parts)
 
 
-def check_size(sizes: Iterable[int], mass_bins: int = 1) -> None:
+def check_size(sizes: Iterable[int], mass_bins: int = 1, *, fitted: bool = False) -> None:
     bins = float(np.prod(list(sizes), dtype=float))
     if bins > MAX_BINS:
         raise InputError(f"the binning has {bins:,.0f} bins, and the limit is {MAX_BINS:,}")
-    if bins * mass_bins > MAX_BINS_WITH_MASS:
+    if bins * mass_bins > (limit := MAX_FITTED if fitted else MAX_BINS_WITH_MASS):
         both = f"{bins:,.0f} bins of {mass_bins:,} mass bins each"
-        raise InputError(f"{both} are over the limit of {MAX_BINS_WITH_MASS:,}; use fewer")
+        raise InputError(f"{both} are over the limit of {limit:,}; use fewer")
 
 
 def position_of(axes: Sequence[Axis], name: str) -> int:
