@@ -30,7 +30,7 @@ from coffea_tistos.settings import Dataset
 
 PROBES = probes("ok", "x", [0, 0.5, 1])
 SUFFIXES = "root", "parquet", "csv"
-TOKEN = "?authz=zteos64:SECRET"
+TOKEN = "?authz=zteos64:it's SECRET"
 
 
 def table(passing, rows=100):
@@ -103,7 +103,7 @@ def test_copy_counts_once_however_it_is_reached(shell, count, server, suffix):
 def test_copy_with_a_further_histogram_is_the_same_tree(tmp_path):
     path = write_table(tmp_path / "a.root", table(30))
     with uproot.update(shutil.copy(path, tmp_path / "b.root")) as file:
-        file["histogram"] = np.histogram([1, 2])
+        file.update({"histogram": np.histogram([1, 2]), "note": "checked"})
     assert fail_and_pass(PROBES.read(tmp_path / "*.root")) == [70, 30]
 
 
@@ -250,7 +250,10 @@ def test_ctrl_c_ends_a_job_whose_server_stalls(count, server, flags):
 CSV_FILES = {
     "semicolons": "x;ok\r\n0,25;1\r\n0,75;0\r\n0,8;1\r\n",
     "tabs": "x\tok\n0.25\tTRUE\n0.75\tFALSE\n0.8\tTRUE\n",
-    "titles": "Run 3, µ probes\n\nsep=,,,\n,x,ok\n0,0.25,1\n,,\n1,0.75,0\n2,0.8,1\n\n",
+    "titles": "Run 3, µ probes\n\nfrom May,,\n,x,ok\n0,0.25,1\n,,\n1,0.75,0\n2,0.8,1\n\n",
+    "NumPy": "# by savetxt, in May\n# x ok\n2.5e-01 1\n7.5e-01 0\n8e-01 1\n",
+    "R": '"x","ok"\n"a","0,25",1\n"b","0,75",0\n"c","0,8",1\n',
+    "trailing": "x,ok\n0.25,1,\n0.75,0,\n0.8,1,\n",
     "spaces": '"x", ok \n 0.25, 1\n0.75 , 0\n# checked\n8e-1, 1\n',
 }
 
@@ -258,7 +261,7 @@ CSV_FILES = {
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("form", CSV_FILES)
 def test_csv_as_people_save_it(tmp_path, form, encoding):
-    content = CSV_FILES[form].replace("sep=,,,", "from May,,").encode(encoding)
+    content = CSV_FILES[form].encode(encoding)
     (tmp_path / "A.CSV.gz").write_bytes(gzip.compress(content))
     counts = PROBES.read(tmp_path / "A.CSV.gz")
     assert (counts.values.tolist(), counts.ledger.flow.read) == ([[0, 1], [1, 1]], 3)
@@ -268,6 +271,7 @@ def test_csv_as_people_save_it(tmp_path, form, encoding):
     ("text", "message"),
     [
         ("x\tok\n1,234\t1\n", "x holds text such as '1,234'"),
+        ("x;ok\n987;1\n12.775;1\n", "x holds text such as '12.775'"),
         ("x,ok\n0.1,1\n0.2,maybe\n", "ok holds text such as 'maybe'"),
         ("x,ok,x\n0.1,1,0.7\n", "several columns named x"),
         ("x,ok\n0.1,1\n0.3,1\n0.2\n", "Expected 2 columns"),
@@ -281,7 +285,8 @@ def test_ambiguous_csv_is_refused(tmp_path, text, message):
 
 def test_parquet_folder_with_partitions_and_categories(tmp_path):
     frame = pd.DataFrame(table(30) | {"year": [2017, 2018] * 50, "part": ["EB"] * 80 + ["EE"] * 20})
-    frame.astype({"part": "category"}).to_parquet(tmp_path / "set", partition_cols=["year"])
+    frame.astype({"part": "category"}).to_parquet(tmp_path / "set", partition_cols=["year", "ok"])
+    (tmp_path / "set/year=2018").symlink_to((tmp_path / "set/year=2018").rename(tmp_path / "else"))
     (tmp_path / "set/_SUCCESS").touch()
     axes = [{"name": "year", "categories": [2017, 2018]}, {"name": "part", "categories": ["EB"]}]
     counts = PROBES.replace(axes=axes).read(tmp_path / "set")

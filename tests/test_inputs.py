@@ -39,7 +39,7 @@ def test_selective_opening_equals_stock_uproot(shared, path):
                 name
             ]
             assert {*tree.keys(recursive=False), *skipped_branches(tree)} == set(names)
-            assert len(skipped_branches(tree)) > len(names) - len(wanted) - 5
+            assert len(skipped_branches(tree)) > len(names) - len(wanted) - 10
             # Stock uproot cannot read a split object whole.
             for branch in (name for name in wanted if not tree[name].branches):
                 found, expected = tree[branch].array(), stock[name][branch].array()

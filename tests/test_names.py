@@ -34,7 +34,7 @@ def values(expression, source=f"{TREES}:main", candidates=None, **friends):
         ("track.pt", 1000 + ENTRY),
         ("eta + vertex.hits + track.hits", 3.5),
         ("z + vertex.z", -2 * ENTRY),
-        ("momentum", ENTRY),
+        ("momentum + squared", ENTRY + ENTRY**2),
         ("doubled + 1", 2 * ENTRY + 1.5),
         ("Jet_ratio[1]", np.where(ENTRY % 3 == 2, 0.75, np.nan)),
     ],
@@ -47,7 +47,6 @@ def test_members_and_aliases_resolve_as_in_root(expression, expected):
     ("expression", "message"),
     [
         ("hits", "track.hits or vertex.hits"),
-        ("squared", r"the alias squared: .*pow\(x, y\)"),
         ("endless", "circular"),
     ],
 )
@@ -111,7 +110,7 @@ def test_pattern_resolves_alike_in_all_that_is_summed_or_divided(shell, files, e
             work()
 
 
-@pytest.mark.parametrize("passes", ["ok", "!(!ok)", "ok && x > 0 || x > 7", "alias"])
+@pytest.mark.parametrize("passes", ["ok", "!(!ok)", "ok != 0", "ok && x > 0 || x > 7", "alias"])
 def test_missing_flag_is_left_out(tmp_path, passes):
     frame = pd.DataFrame({"x": [1.0] * 4, "ok": pd.array([True, None, False, True], "boolean")})
     as_floats = {"x": frame.x.to_numpy(), "ok": np.array([1, np.nan, 0, 1])}
@@ -121,6 +120,12 @@ def test_missing_flag_is_left_out(tmp_path, passes):
     for counts in *map(measurement.read, paths), *map(measurement.fill, (frame, as_floats)):
         assert fail_and_pass(counts) == [1, 2]
         assert counts.ledger.flow.to_dict()["NaN or infinite pass flag"] == 1
+
+
+def test_missing_event_id_is_refused():
+    events = pd.DataFrame({"x": [1.0, 1.0], "event": pd.array([2**60, None], "Int64")})
+    with pytest.raises(ct.InputError, match="event id event is missing"):
+        probes("x", "x", [0, 2], event_id="event").fill(events)
 
 
 def test_absent_element_or_a_flag_that_decides_nothing_is_not_missing():

@@ -36,6 +36,23 @@ def test_no_input_is_overwritten(shell, files, output):
     assert "also an input" in shell.error(*job)
 
 
+def test_ntuple_is_not_overwritten_even_if_it_is_no_input(shell, files):
+    job = shell.toy("count", files, "--output", write_table("other.root", EVENTS))
+    assert "holds trees of data" in shell.error(*job)
+
+
+@pytest.mark.parametrize("more", [{}, {"event_id": "x"}])
+def test_datasets_that_share_a_file_must_exclude_each_other(tmp_path, more):
+    def run(cut):
+        datasets = {"a": {"files": path, "cuts": "x < 0.5"}, "b": {"files": path, "cuts": cut}}
+        return ct.Study(datasets=datasets, measurements={"m": PLAIN | more}).run()
+
+    path = write_table(tmp_path / "a.root", EVENTS)
+    assert run("x >= 0.5").result("m").passing.value == 0.75
+    with pytest.raises(ct.InputError, match="a and b would count 10 candidates twice"):
+        run("x >= 0.4")
+
+
 def test_result_knows_its_friends(tmp_path):
     main, friend = (write_table(tmp_path / f"{name}.root", {name: EVENTS[name]}) for name in EVENTS)
     result = ct.estimate(probes("ok", "x", [0, 2]).read(main, friends=friend))

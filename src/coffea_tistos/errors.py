@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 _PASSWORD = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@")
-_QUERY = re.compile(r"""((?:://|\.root|\.parquet|\.csv)[^\s?]*)\?[^\s'"]*[^\s'":;,)]""")
+_QUERY = re.compile(r"""((?:://|\.root|\.parquet|\.csv)[^\s?]*)\?\S*[^\s'":;,)]""")
 
 
 def public(text: str) -> str:

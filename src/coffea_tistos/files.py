@@ -61,6 +61,8 @@ def decoded(content: bytes) -> tuple[str, str]:
 
 
 def read_text(path: PathLike, limit: int) -> str:
+    if is_remote(os.fspath(path)):
+        raise InputError(f"cannot read {path}: settings and lists must be local files")
     try:
         with Path(note_input(path)).open("rb") as file:
             content = file.read(limit + 1)

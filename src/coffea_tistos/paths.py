@@ -19,14 +19,16 @@ def without_query(path: str) -> str:
 
 def suffix_of(path: str) -> str:
     """That of the content, in lower case: ".csv" for "A.CSV.gz?download=1"."""
-    name = PurePosixPath(without_query(path).partition("::")[0].lower())
+    name = PurePosixPath(
+        (without_query(path).partition("::")[0] if is_remote(path) else path).lower()
+    )
     return (name.with_suffix("") if name.suffix in _COMPRESSED else name).suffix
 
 
 def absolute(path: str, folder: str = "") -> str:
     """A relative path starts in `folder`, by default the current one. Links are kept."""
-    if is_remote(path):
-        return path
+    if is_remote(path):  # a space would hide where its token ends
+        return (bare := without_query(path)) + path.removeprefix(bare).replace(" ", "%20")
     return str(Path(folder, os.path.expanduser(path.removeprefix("file://"))).absolute())  # noqa: PTH111, which raises
 
 
@@ -45,7 +47,7 @@ def split_tree(path: str, folder: str = "") -> tuple[str, str | None]:
 def matches_of(path: str, folder: str = "") -> list[str]:
     """The files that a path or a pattern names. The name of the `folder` is never a pattern."""
     if is_remote(path):
-        return _remote_matches(path) if "*" in without_query(path) else [path]
+        return _remote_matches(path) if "*" in without_query(path) else [absolute(path)]
     if os.path.lexists(whole := absolute(path, folder)):
         return [whole]
     first, *rest = Path(whole).parts
@@ -64,4 +66,4 @@ def _remote_matches(pattern: str) -> list[str]:
         files = fsspec.open_files(bare)
     except Exception as error:  # each protocol has its own
         raise InputError(f"cannot list {pattern}: {error}") from None
-    return sorted(file.full_name + pattern.removeprefix(bare) for file in files)
+    return sorted(absolute(file.full_name + pattern.removeprefix(bare)) for file in files)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import InputError
+from ..settings import label_of
 from ..stats import Array, hash_rows
 from .adjustment import Marks
 from .cells import Cell
@@ -52,6 +54,15 @@ def one_tag_each(recipe: Recipe, columns: Columns) -> Array:
     return rank == np.minimum.reduceat(rank, counts.cumsum() - counts).repeat(counts)
 
 
+def event_hashes(recipe: Recipe, columns: Columns) -> Array:
+    ids = [*map(columns.numbers, recipe.event_id)]
+    for part, own in zip(recipe.event_id, ids, strict=True):
+        if own.dtype.kind == "f" and not (abs(own) < 2.0 ** (np.finfo(own.dtype).nmant + 1)).all():
+            cause = "is missing" if np.isnan(own).any() else "is too large for its floating type"
+            raise InputError(f"the event id {label_of(part)} {cause} for some candidates")
+    return hash_rows(ids)
+
+
 def distinct(hashes: Array) -> Array:
     """Several times quicker than `np.unique`."""
     ordered = np.sort(hashes)
@@ -63,7 +74,7 @@ def group_events(recipe: Recipe, columns: Columns, kept: Array, entries: Entries
     if not len(rows := np.flatnonzero(kept)):
         return Grouped(rows)
     if recipe.event_id:
-        event = hash_rows(columns.numbers(part)[rows] for part in recipe.event_id)
+        event = event_hashes(recipe, columns)[rows]
     else:
         event = np.arange(columns.n_events).repeat(np.asarray(columns.counts))[rows]
     ends, rank, siblings = event[[0, -1]], event, Siblings()

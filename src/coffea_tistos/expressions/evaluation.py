@@ -112,11 +112,18 @@ class _Walker:
             case "call":
                 return self.call(str(node.children[0]), inner)
             case "comparison":
-                sides = [self.value(part) for part in inner]
+                sides = [self.compared(part, node) for part in inner]
                 steps = zip(node.children[1::2], sides, sides[1:], strict=False)
                 tests = [apply(OPERATORS[str(sign)], a, b) for sign, a, b in steps]
                 return join(tests, decisive=False)
         return self.chain(node)
+
+    def compared(self, node: Node, comparison: Node) -> Any:
+        """A flag that is NaN stays unknown. So does any that a trigger tests for equality."""
+        value, name = self.value(node), _name_in(node)
+        is_flag = FLAG.search(name) or (self.flags and comparison.children[1] in ("==", "!="))
+        is_open = name and is_flag and np.asarray(value).dtype.kind == "f" and np.isnan(value).any()
+        return np.ma.masked_invalid(value) if is_open else value
 
     def chain(self, node: Node) -> Any:
         first, *others = operands(node)

@@ -38,7 +38,10 @@ def check_unambiguous(value: Any, name: str) -> None:
 def no_numbers(name: str, values: Any) -> InputError:
     """It shows the value that made a column of a table into text."""
     texts = [*map(str, np.ravel(values)[:100_000])]
-    odd = next((own for own in texts if not re.fullmatch(r"[-+\d.eE]*", own)), [*texts, ""][0])
+    odd = next(
+        (own for own in texts if not re.fullmatch(r"[-+\d.eE]*", own)),
+        max(texts, key=len, default=""),
+    )
     return InputError(f"{name} holds text such as {odd!r:.60}, where numbers are needed")
 
 

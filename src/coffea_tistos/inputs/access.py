@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..errors import InputError, UnreadableFileError
 from ..paths import is_remote
 from ..settings import Range
 
-BLOCK, BLOCKS, LARGE_BLOCK = 2**14, 8, 2**25
+BLOCK, BLOCKS, LARGE_BLOCK, AT_ONCE = 2**14, 8, 2**22, 32
 # What the servers that fsspec speaks to call a file's version.
 _STAMPS = (
     "ETag", "etag", "Content-MD5", "Digest", "Last-Modified", "LastModified", "last_modified",
@@ -46,18 +47,20 @@ def file_system(path: str) -> tuple[Any, str]:
     return fsspec.url_to_fs(path) if is_remote(path) else (fsspec.filesystem("file"), path)
 
 
-def digest_of(path: str, spans: Iterable[Range], *, whole: bool) -> str:
-    """Of these ranges of bytes. Unless it is of the `whole`, large ones are only sampled."""
-    (system, name), digest = file_system(path), hashlib.sha256()
+def digest_of(path: str, spans: Iterable[Range], *, whole: bool, sample: int = BLOCKS) -> str:
+    """Of these ranges of bytes. Unless it is of the `whole`, only a `sample` of each's blocks."""
+    (system, name), digest, blocks = file_system(path), hashlib.sha256(), list[Range]()
     for start, stop in spans:
         digest.update(str(stop - start).encode())
-        if whole or stop - start <= BLOCKS * BLOCK:
-            for at in range(start, stop, LARGE_BLOCK):
-                digest.update(system.cat_file(name, at, min(at + LARGE_BLOCK, stop)))
+        if whole or stop - start <= sample * BLOCK:
+            blocks += pairwise([*range(start, stop, LARGE_BLOCK), stop])
         else:
-            starts = np.linspace(start, stop - BLOCK, BLOCKS, dtype=int)
-            ranges = starts.tolist(), (starts + BLOCK).tolist()
-            digest.update(b"".join(system.cat_ranges([name] * BLOCKS, *ranges, on_error="raise")))
+            starts = np.linspace(start, stop - BLOCK, sample, dtype=int).tolist()
+            blocks += [(at, at + BLOCK) for at in starts]
+    for i in range(0, len(blocks), AT_ONCE):
+        starts, stops = map(list, zip(*blocks[i : i + AT_ONCE], strict=True))
+        for content in system.cat_ranges([name] * len(stops), starts, stops, on_error="raise"):
+            digest.update(content)
     return digest.hexdigest()[:20]
 
 

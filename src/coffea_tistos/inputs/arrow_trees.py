@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -25,6 +26,7 @@ from .tree import NANOAOD_IDS, Tree
 
 HEAD_BYTES = 200_000
 DELIMITERS = ",;\t| "
+_NUMBER = re.compile(r" *[-+]?[\d.,]+([eE][-+]?\d+)? *")
 
 
 @contextmanager
@@ -62,7 +64,8 @@ class _Parquet(Tree):
 
     def _read(self, name: str, start: int, stop: int) -> Column:
         if (text := self.constants.get(name)) is not None:
-            value = int(text) if re.fullmatch(r"-?\d+", text) else text
+            is_literal = re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?|true|false", text.lower())
+            value = json.loads(text.lower()) if is_literal else text
             return from_arrow(pa.repeat(value, stop - start))
         bounds = enumerate(pairwise(self.starts))
         groups = [i for i, (first, last) in bounds if first < stop and last > start]
@@ -92,17 +95,17 @@ class Csv(Tree):
         text, encoding = decoded(
             head[: head.rfind(b"\n") + 1 or None] if b"\0" not in head else head
         )
-        delimiter, titles, point = _layout(text.splitlines()[:200])
+        delimiter, header, names, rows = _layout(text.splitlines()[:200])
         table = reader.read_csv(
             pa.py_buffer(self.content),
-            reader.ReadOptions(skip_rows=titles, encoding=encoding),
+            reader.ReadOptions(skip_rows=header + 1, column_names=names, encoding=encoding),
             reader.ParseOptions(
                 delimiter=delimiter, newlines_in_values=True, invalid_row_handler=_skip_blank
             ),
-            reader.ConvertOptions(decimal_point=point, strings_can_be_null=True),
+            reader.ConvertOptions(**_conversion(delimiter, names, rows), strings_can_be_null=True),
         )
         self.table = table.filter(reduce(compute.or_, map(compute.is_valid, table.columns)))
-        super().__init__(path, [own.strip() for own in table.column_names], self.table.num_rows)
+        super().__init__(path, names, self.table.num_rows)
 
     def digest(self, *, whole: bool) -> str:
         return hashlib.sha256(self.content).hexdigest()[:20]
@@ -123,21 +126,43 @@ def _skip_blank(row: Any) -> str:
     return "skip" if is_blank else "error"
 
 
-def _layout(lines: list[str]) -> tuple[str, int, str]:
-    """The delimiter, the number of lines above the header, and the decimal point."""
+def _layout(lines: list[str]) -> tuple[str, int, list[str], list[list[str]]]:
+    """The delimiter, the header's line, the names of the columns, and the first rows."""
     options = []
     for delimiter in DELIMITERS:
-        rows = [next(csv.reader([line], delimiter=delimiter), []) for line in lines]
+        rows = [
+            next(csv.reader([line.lstrip("#").strip(" ")], delimiter=delimiter), [])
+            for line in lines
+        ]
         widths = Counter(len(row) for row in rows if any(row))
         width, n_rows = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
-        # Titles fill few cells. pandas leaves the first name empty.
-        filled = [sum(map(bool, row)) * (len(row) == width) for row in rows]
-        header = next((i for i, n in enumerate(filled) if n > width / 2), 0)
-        options.append(
-            ((width > 1) * n_rows, delimiter != " ", delimiter != ",", delimiter, header)
-        )
-    n_rows, *_, delimiter, header = max(options)
-    body = "\n".join(lines[header + 1 :])
-    # 1,234 alone could as well be a thousand, so it stays text, which is refused as a number.
-    has_commas = delimiter != "," and re.search(r"\b0,\d|\d{4},\d|\d,(\d{1,2}|\d{4,})(?!\d)", body)
-    return (delimiter, header, "," if has_commas else ".") if n_rows else (",", 0, ".")
+        merit = n_rows * (width > 1) or delimiter == ",", delimiter != " ", delimiter != ","
+        options.append((merit, delimiter, width, rows))
+    _, delimiter, width, rows = max(options)
+    if not width:
+        raise ValueError("it is empty")
+    # The header is above the first numbers. Titles fill few cells, or are comments.
+    tabular = [i for i, row in enumerate(rows) if _is_tabular(row, width)]
+    first = next((i for i in tabular if any(map(_NUMBER.fullmatch, rows[i]))), 0)
+    above = [i for i in tabular if i < first]
+    whole = (i for i in above if len(rows[i]) == width and not lines[i].startswith("#"))
+    header = next(whole, max(above, default=min(tabular, default=0)))
+    body, names = [row for row in rows[header + 1 :] if len(row) == width], rows[header]
+    if len(names) < width:  # rows end with a delimiter, or start with their name as R writes them
+        names = ["", *names] if any(row[-1] for row in body) else [*names, ""]
+    return delimiter, header, [name.strip() for name in names], body
+
+
+def _is_tabular(row: list[str], width: int) -> bool:
+    return width - 1 <= len(row) <= width and sum(map(bool, row)) > (width - 1) / 2
+
+
+def _conversion(delimiter: str, names: list[str], rows: list[list[str]]) -> dict[str, Any]:
+    """What could as well be thousands stays text, which is refused where a number is needed."""
+    cells, texts = [cell.strip() for row in rows for cell in row], {}
+    has_commas = any(re.fullmatch(r"-?(0,\d+|\d{4,},\d+|\d+,(\d{1,2}|\d{4,}))", c) for c in cells)
+    for i, name in enumerate(names if delimiter == ";" else ()):
+        found = [re.fullmatch(r"-?([1-9]\d{0,2}(\.\d{3})+)?|\d{1,3}", row[i]) for row in rows]
+        if all(found) and len({"." in row[i] for row in rows if row[i]}) == 2:
+            texts[name] = pa.string()
+    return {"decimal_point": "," if has_commas else ".", "column_types": texts}

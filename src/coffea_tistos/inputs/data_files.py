@@ -113,7 +113,7 @@ def distinct(files: list[File], skipped: dict[str, str]) -> list[File]:
 
 
 def _whole_identity(file: File) -> str:
-    with open_tree(file.source, _nothing) as tree:
+    with open_tree(file.source) as tree:
         return tree.identity(whole=True)
 
 

@@ -83,9 +83,9 @@ def _expand(given: Iterable[Source], tree: str | None, *, listed: bool = False) 
 
 def _parquet_in(folder: str) -> list[str]:
     """As in pyarrow, names that start with _ or a dot are no data."""
-    found = (own.relative_to(folder) for own in sorted(Path(folder).rglob("*")) if own.is_file())
-    data = (own for own in found if not any(part[0] in "_." for part in own.parts))
-    if files := [str(folder / own) for own in data if suffix_of(own.name) in PARQUET]:
+    found = map(Path, sorted(glob.glob("**/*", root_dir=folder, recursive=True)))  # noqa: PTH207, follows links
+    data = (folder / own for own in found if not any(part[0] == "_" for part in own.parts))
+    if files := [str(own) for own in data if suffix_of(own.name) in PARQUET and not own.is_dir()]:
         return files
     raise InputError(
         f"cannot read {folder}: this folder has no Parquet files; write {folder}/*.root"

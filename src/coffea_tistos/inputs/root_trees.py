@@ -19,7 +19,7 @@ from ..paths import is_remote
 from ..settings import Range
 from .access import blame, digest_of
 from .tree import NANOAOD_IDS, Keep, Tree
-from .wide_trees import SelectiveClasses, skipped_branches
+from .wide_trees import ALWAYS_OPENED, SelectiveClasses, skipped_branches
 
 MAX_CLUSTER = 5_000_000
 TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
@@ -84,8 +84,7 @@ class _InRootFile(Tree):
     def _digest(self, *data: Range, whole: bool) -> str:
         """Of this tree alone, so that it stays when something else is added to the file."""
         header = self.key.fSeekKey, self.key.fSeekKey + self.key.fNbytes
-        spans = ((start, min(stop, self.data.file.fEND)) for start, stop in (header, *data))
-        return digest_of(self.path, spans, whole=whole)
+        return digest_of(self.path, (header, *data), whole=whole, sample=2)
 
     def nano_events(self, **options: object) -> Column:
         from coffea.nanoevents import NanoEventsFactory
@@ -118,15 +117,21 @@ class _TTree(_InRootFile):
             data = file[name]
         self.branches = _by_name(data)
         stored = dict.fromkeys([*self.branches, *skipped_branches(data)])
-        self.aliases = {alias: formula for alias, formula in aliases.items() if alias not in stored}
+        self.aliases = {
+            n: text.replace("^", "**") for n, text in aliases.items() if n not in stored
+        }
         super().__init__(path, file, name, [*stored, *self.aliases], data)
         self.index = getattr(data.member("fTreeIndex", none_if_missing=True), "expressions", ())
 
     def digest(self, *, whole: bool) -> str:
-        first = (own for top in self.data.branches[:1] for own in (top, *top.itervalues()))
-        start = next((int(at) for own in first for at in own.member("fBasketSeek")[:1] if at), 0)
-        stop = start + int(self.data.member("fZipBytes")) * (start > 0)
-        return self._digest((start, stop), whole=whole)
+        tops = self.data.branches[: None if whole else ALWAYS_OPENED]
+        branches = [own for top in tops for own in (top, *top.itervalues())]
+        spans = []
+        for branch in branches[: None if whole else ALWAYS_OPENED]:
+            baskets = zip(branch.member("fBasketSeek"), branch.member("fBasketBytes"), strict=True)
+            own = [(int(at), int(at) + int(size)) for at, size in baskets if at]
+            spans += own if whole else own[-1:]
+        return self._digest(*spans, whole=whole)
 
     def counter_of(self, name: str) -> str | None:
         counter = self.branches[name].count_leaf if name in self.branches else None

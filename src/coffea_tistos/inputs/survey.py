@@ -13,6 +13,7 @@ from .friends import befriend, open_with_friends, side_by_side
 from .tree import Keep
 
 FIRST_ENTRIES = 1000
+MAX_SEARCHED = 100  # files of a friend with an index; more than these pair up with the main files
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
@@ -45,7 +46,7 @@ def survey(
         raise InputError(f"no file could be read; {next(iter(skipped.values()))}")
     chains = []
     for chain in side_by_side(partners, sum(file.entries for file in files)):
-        if len(chain) == len(files):
+        if len(chain) == len(files) and not (chain[0].index and len(chain) <= MAX_SEARCHED):
             files = [befriend([a], [b], event_id)[0] for a, b in zip(files, chain, strict=True)]
         else:
             chains.append(list({location_of(own): own for own in chain}.values()))

@@ -14,6 +14,7 @@ from typing import Any
 import uproot
 from uproot.deserialization import read_object_any
 
+ALWAYS_OPENED = 6  # the first branches tell where clusters start, and files apart
 _HEADER = struct.Struct(">II")
 _BYTE_COUNT, _CLASS_TAG, _NEW_CLASS, _REFERENCED = 0x40000000, 0x80000000, 0xFFFFFFFF, 0x10
 _TBRANCH = b"TBranch\0"
@@ -124,8 +125,11 @@ class Model_TObjArray(uproot.models.TObjArray.Model_TObjArray):  # uproot reads 
                 is_plain, at = data[at : at + len(_TBRANCH)] == _TBRANCH, at + len(_TBRANCH)
             else:
                 is_plain = (key := tag & ~_CLASS_TAG) in references and references[key] is plain
-            # The first branch always stays, to tell where the clusters start.
-            if is_plain and self._data and not keep(name := _branch_name(data, at)):
+            if (
+                is_plain
+                and len(self._data) >= ALWAYS_OPENED
+                and not keep(name := _branch_name(data, at))
+            ):
                 start = cursor.displacement()
                 cursor.skip((length & ~_BYTE_COUNT) + 4)
                 references.starts.append(start)

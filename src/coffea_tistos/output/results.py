@@ -10,11 +10,11 @@ from ..background.yields import SWeights
 from ..efficiency.estimate import PER_BIN, Efficiency, Estimate
 from ..efficiency.record import Record
 from ..errors import InputError
-from ..files import PathLike, protecting, read_json, write_json
+from ..files import PathLike, check_writable, protecting, read_json, write_json
 from ..fit.results import FitResult, Fits
 from ..settings import AsDict, Axis, describe_axis, to_axis
 from .printing import Findings
-from .root import read_root, write_root
+from .root import check_replaceable, read_root, write_root
 
 FORMAT, KIND = 1, "a result"
 _ARRAYS = (*PER_BIN, "coupling")
@@ -27,11 +27,13 @@ def check_destination(path: PathLike, axes: Sequence[Axis]) -> None:
         raise InputError(f"cannot write {path}: a result is .json or .root")
     if Path(path).suffix == ".root" and len(axes) > 3:
         raise InputError(f"cannot write {path}: ROOT histograms have at most 3 axes; use .json")
+    check_writable(path)
+    check_replaceable(path)
 
 
 def save(path: PathLike, result: Findings) -> None:
-    check_destination(path, result.axes)
     with protecting(*result.record.paths):
+        check_destination(path, result.axes)
         (write_json if Path(path).suffix == ".json" else write_root)(path, to_dict(result))
 
 

@@ -3,16 +3,18 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import hist
 import numpy as np
 import uproot
 
-from ..errors import InputError
-from ..files import PathLike, atomic, check_format, note_input, plain, protecting
+from ..errors import InputError, UnreadableFileError
+from ..files import PathLike, atomic, check_format, check_writable, note_input, plain, protecting
 from ..inputs.filesets import sources_of
-from ..inputs.root_trees import open_root
+from ..inputs.root_trees import open_root, trees_in
 from ..settings import AsDict, Axis, Dataset, is_category, to_axis
 from ..stats import Array
 from .graphs import graph
@@ -21,6 +23,14 @@ WHOLE_RESULT = "result_json"
 FAR = 1e30  # ROOT's axes cannot be infinite
 FRIEND_TREE = "friend"
 _QUALITY = "converged", "chi2", "ndf", "p_value"
+
+
+def check_replaceable(path: PathLike) -> None:
+    """A slip of the keyboard must not cost an ntuple."""
+    if Path(path).is_file():
+        with suppress(UnreadableFileError), open_root(str(path)) as file:
+            if WHOLE_RESULT not in file and set(trees_in(file)) - {FRIEND_TREE}:
+                raise InputError(f"cannot write {path}: it holds trees of data; remove it first")
 
 
 def write_root(path: PathLike, stored: AsDict) -> None:
@@ -108,6 +118,8 @@ def write_friend(path: PathLike, chunks: Iterable[Mapping[str, Array]], beside: 
     with protecting():
         if isinstance(beside, Dataset) and any(own.steps for own in sources_of(beside)[0]):
             raise InputError("a friend tree needs every entry, but the files have `steps`")
+        check_writable(path)
+        check_replaceable(path)
         with atomic(path) as scratch, uproot.recreate(scratch) as file:
             _write_tree(file, FRIEND_TREE, chunks)
 

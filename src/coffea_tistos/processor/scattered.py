@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..counts import Branches, Recipe, Recipes
-from ..counts.events import distinct
+from ..counts.events import distinct, event_hashes
 from ..errors import InputError
 from ..inputs.chunks import Chunk
-from ..stats import Array, hash_rows
+from ..stats import Array
 
 MAX_ENTRIES, MAX_SCATTERED = 100_000_000, 5_000_000
 
@@ -17,9 +17,8 @@ def key_of(recipe: Recipe) -> str:
 
 
 def events_in(recipes: Recipes, chunk: Chunk) -> dict[str, list[Array]]:
-    views = {key: own.view(Branches(chunk)) for key, own in recipes.items()}
-    hashes = {key: hash_rows(map(views[key].numbers, own.event_id)) for key, own in recipes.items()}
-    return {key: [distinct(own)] for key, own in hashes.items()}
+    views = ((key, own, own.view(Branches(chunk))) for key, own in recipes.items())
+    return {key: [distinct(event_hashes(own, columns))] for key, own, columns in views}
 
 
 def repeated(chunks: list[Array]) -> Array:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PlainValidator
 
 from ..errors import InputError, prefixed, public
 from ..files import PathLike
+from ..paths import absolute
 from .base import REQUIRED, AsDict, Settings, Takes, default, folder_of_settings, listed
 
 Range = tuple[int, int]
@@ -29,7 +30,7 @@ class Source(NamedTuple):
     folder: str = ""
 
     def __repr__(self) -> str:
-        return public(f"Source{tuple(self)}")
+        return f"Source{(public(absolute(self.path, self.folder)), self.tree, self.steps)}"
 
 
 class FileEntry(Settings):

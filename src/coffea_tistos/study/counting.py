@@ -16,7 +16,8 @@ from ..measurement import Measurement
 from ..processor.execution import Execution
 from ..processor.job import Job
 from ..settings import Dataset, Source
-from .parts import NOMINAL
+from .overlaps import check_apart, overlap_recipe
+from .parts import NOMINAL, StudyDataset, samples_of
 
 
 class Key(NamedTuple):
@@ -34,26 +35,38 @@ class Plan:
     folder: Path | None
     jobs: list[Job] = field(default_factory=list)
     filled_as: dict[Key, list[tuple[int, str]]] = field(default_factory=dict)
+    summed: dict[str, list[str]] = field(default_factory=dict)  # whose overlap each name counts
 
-    def add(self, datasets: Mapping[str, Dataset], execution: Execution) -> None:
+    def add(self, datasets: Mapping[str, StudyDataset], execution: Execution) -> None:
         """Plan the jobs that fill the measurements from these datasets."""
         measurements, folder = self.measurements, self.folder
         apart = any(
             own.recipe.functions or own.adjust_for or own.event_id for own in measurements.values()
         )
         groups = _shared_files(datasets, apart)
-        for i, (files, owners) in enumerate(groups):
+        sharing = [group for group in _shared_files(datasets, False) if len(group[1]) > 1]
+        for i, (files, owners) in enumerate(groups + sharing * apart):
             # Only equal recipes share counts, so that no variation can change another's result.
             recipes: dict[str, Recipe] = {}
-            for key in (key for key in measurements if key.dataset in owners):
+            for key in (key for key in measurements if key.dataset in owners and i < len(groups)):
                 recipe = measurements[key].recipe
                 name = json.dumps([key.measurement, key.dataset, recipe.identity])
                 recipes.setdefault(name, recipe)
                 self.filled_as.setdefault(key, []).append((i, name))
+            recipes |= self._overlaps({n: own for n, own in datasets.items() if n in owners})
             resumable = not any(recipe.functions for recipe in recipes.values())
             checkpoint = folder / f"checkpoint-{i}" if folder and resumable else None
             own = replace(execution, checkpoint=checkpoint)
             self.jobs.append(Job.plan(recipes, files, own))
+
+    def _overlaps(self, sharing: Mapping[str, StudyDataset]) -> dict[str, Recipe]:
+        """What to count for the datasets of one sample that share these files."""
+        recipes, like = {}, next(iter(self.measurements.values())).recipe
+        for sample in samples_of(sharing).values():
+            if len(names := sample.datasets) > 1:
+                self.summed[key := json.dumps([*names, len(self.jobs)])] = names
+                recipes[key] = overlap_recipe({name: sharing[name] for name in names}, like)
+        return recipes
 
     def files_of(self, measurement: str, datasets: Collection[str]) -> list[File]:
         keys = (Key(measurement, NOMINAL, dataset) for dataset in datasets)
@@ -80,6 +93,9 @@ class Plan:
 
     def run(self) -> dict[Key, Counts]:
         filled = [self._run(job) for job in self.jobs]
+        for name, counts in (item for own in filled for item in own.items()):
+            if name in self.summed:
+                check_apart(self.summed[name], counts)
         parts = {key: [filled[i][name] for i, name in own] for key, own in self.filled_as.items()}
         return {key: sum(others, first) for key, (first, *others) in parts.items()}
 

@@ -70,7 +70,10 @@ def inspect(source: Source) -> tuple[str, str | None]:
     writer, text = YAML(typ="safe", pure=True), io.StringIO()
     writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     writer.dump(study, text)
-    return public("\n\n".join(parts)), _ADVICE + text.getvalue()
+    hidden = "# Put the URL's query or password back first.\n" * (
+        public(source.path) != source.path
+    )
+    return public("\n\n".join(parts)), _ADVICE + hidden + text.getvalue()
 
 
 def _count_lines(dataset: Dataset, names: list[str]) -> tuple[list[Line], int]:
