@@ -12,11 +12,10 @@ from .efficiency.closure import closure as closure
 from .efficiency.estimate import Efficiency as Efficiency, Estimate as Estimate
 from .errors import InputError as InputError
 from .maps.applying import apply_map as apply_map
-from .maps.scale_factors import (
-    Systematics as Systematics,
-    scale_factor as scale_factor,
-    to_correction as to_correction,
-)
+from .maps.exports import to_correction as to_correction
+from .maps.scale_factors import scale_factor as scale_factor
+from .maps.systematics import Systematics as Systematics
+from .maps.turn_on import TurnOn as TurnOn, fit_turn_on as fit_turn_on
 from .measurement import Measurement as Measurement, read_counts as read_counts
 from .pipeline import estimate as estimate
 from .processor.efficiency import EfficiencyProcessor as EfficiencyProcessor
@@ -27,6 +26,7 @@ from .selection.control import Control as Control
 from .selection.training import Training as Training
 from .selection.variables import rank_variables as rank_variables
 from .settings.axes import load_binning as load_binning
+from .settings.lookups import PileUp as PileUp
 from .settings.model import Model as Model
 from .settings.pairs import Pairs as Pairs
 from .settings.trigger import PassFail as PassFail, TisTos as TisTos
@@ -37,6 +37,7 @@ from .stats.separation import (
     separation_power as separation_power,
 )
 from .stats.status import Status as Status
+from .study.outcome import Outcome as Outcome
 from .study.study import Study as Study
 
 __version__: str

@@ -18,6 +18,7 @@ from .errors import InputError
 from .files import PathLike, protecting
 from .inputs.chunks import as_source
 from .inputs.filesets import Fileset, as_datasets
+from .inputs.lazy import is_lazy
 from .pipeline import Datasets, Refits, estimate
 from .processor.execution import CoffeaExecutor, DaskClient, Execution, ReadOptions, start_workers
 from .processor.filler import NOMINAL, Filler
@@ -73,10 +74,12 @@ class Measurement(Inference):
     `trigger` is `TisTos` or `PassFail`. Each of `axes` is named with the expression that it bins.
     `background` is `Count`, `Sidebands`, `FitAndCount`, `SPlot` or `Categories`; the counts also
     serve its `alternatives`. `given` are cuts on earlier trigger levels. `candidates` is `Pairs`,
-    or a jagged collection. With an `event_id`, `one_per_event` keeps one candidate of each.
+    a jagged collection, or a list of particles that are each in turn the "probe".
+    With an `event_id`, `one_per_event` keeps one candidate of each.
     `unfiltered` says that no trigger filtered the sample. Bins with fewer than `min_entries` are
     left undefined. TIS and TOS need be independent only given the axes and the variables in
     `adjust_for`. `read` learns the `adjustment` for that; to `fill`, first `learn` it.
+    With `subsamples`, `Systematics` can tell how much of a shift is noise.
     """
 
     trigger: AnyTrigger = REQUIRED
@@ -91,6 +94,7 @@ class Measurement(Inference):
     one_per_event: bool = False
     candidates: Candidates = default(None)
     define: Definitions = default({})
+    subsamples: bool = False
     adjust_for: Many[str] = default(())
     adjustment: Learned = default(None)
     replace = replacing(lambda: Measurement)
@@ -130,7 +134,7 @@ class Measurement(Inference):
         """All that decides what is filled."""
         pairing = self.candidates.cuts() if isinstance(self.candidates, Pairs) else ()
         same = "trigger given weights sweight event_id one_per_event candidates define"
-        same += " adjust_for adjustment"
+        same += " subsamples adjust_for adjustment"
         mass = mass_axis([method.needs for method in (self.background, *self.alternatives)])
         cuts = *pairing, *self.cuts, *self.background.needs.cuts, *self.given
         axes, rest = self.background.needs.categories, {n: getattr(self, n) for n in same.split()}
@@ -160,7 +164,7 @@ class Measurement(Inference):
         found = as_source(source, tree, friends=friends, friend_tree=friend_tree)
         if isinstance(found, Dataset):
             return self.replace(adjustment=adjustment_of(self.recipe, found, Execution()))
-        if hasattr(found, "npartitions"):
+        if is_lazy(found):
             raise InputError("learn from the files, or from events that have been computed")
         return self.replace(
             adjustment=learn(self.recipe, Filler({"": self.recipe}).draw(found)[""])
@@ -225,7 +229,7 @@ class Measurement(Inference):
         if result.sweights is None or recipe.mass is None:
             raise InputError("only the sPlot result of a single dataset has sWeights")
         columns = recipe.view(Branches(events))
-        code, cells = cell_codes(columns, flags := recipe.trigger.resolve(columns.branches))
+        code, cells = cell_codes(columns, flags := recipe.flags(columns.branches))
         mass, signal = columns.numbers(recipe.mass.name), next(iter(result.components))
         weights = result.sweights.lookup(np.array(cells)[code], mass, component or signal)
         return np.where(counted(recipe, columns, flags), weights, np.nan)

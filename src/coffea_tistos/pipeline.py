@@ -131,7 +131,9 @@ def _check_summable(datasets: list[Counts]) -> None:
     """Datasets can share files only if their cuts differ, as those of run ranges do."""
     inputs: dict[object, dict[str, Input]] = {}
     for counts in datasets:
-        datasets[0].check_compatible(counts, ignoring=("cuts", "weights", "define", "adjustment"))
+        datasets[0].check_compatible(
+            counts, ignoring=("cuts", "weights", "define", "adjustment", "subsamples")
+        )
         cuts = counts.recipe.cuts
         inputs[cuts] = join_inputs(inputs.get(cuts, {}), counts.ledger.inputs)
         mean_weight = counts.layer(MAGNITUDES).sum() / counts.entries.sum()

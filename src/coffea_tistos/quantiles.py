@@ -33,7 +33,7 @@ def equal_population_axes(
     extremes = np.array([[np.inf], [-np.inf]]).repeat(len(bins), axis=1)
     for columns in scan(as_source(source, tree), recipe):
         values = np.column_stack([columns.numbers(name) for name in bins])
-        flags = recipe.trigger.resolve(columns.branches)
+        flags = recipe.flags(columns.branches)
         usable = counted(recipe, columns, flags) & np.isfinite(values).all(axis=1)
         seen = np.vstack([values[usable], extremes[:1]]), np.vstack([values[usable], extremes[1:]])
         extremes = np.array([seen[0].min(axis=0), seen[1].max(axis=0)])

@@ -10,11 +10,13 @@ from . import tables
 from .background.parts import Signal, in_common
 from .background.yields import Yields
 from .counts import Counts
+from .counts.cells import BY_SUBSAMPLE
 from .efficiency.estimate import Efficiency
 from .efficiency.grouping import Grouping, in_categories
 from .efficiency.ratio import RIVAL_BIAS
 from .efficiency.record import Record
 from .efficiency.sample import limits_of
+from .efficiency.subsamples import record_deviations, split_yields
 from .fit.results import FitResult, Fits
 from .result import Result
 from .stats import Status
@@ -69,6 +71,11 @@ def _result(
         limits.notes.append("N_sel is counted apart with and without TOS at the earlier levels.")
     groupings = {n: Grouping(y, first.counts.recipe, limits, options) for n, y in yields.items()}
     components = {name: grouping.efficiencies() for name, grouping in groupings.items()}
+    if all(part.signal.counts.has(BY_SUBSAMPLE) for part in parts):
+        each = [part.prepared(split_yields(part.signal)) for part in parts]
+        split = Grouping(Yields.stack(each), first.counts.recipe, limits, options).efficiencies()
+        for kind, efficiency in components[signal].items():
+            record_deviations(efficiency, split[kind], len(each[0].coupling))
     notes = [*dict.fromkeys(limits.notes), *_total_notes(components[signal], groupings[signal])]
     sums = groupings[signal].counts(stacked(own.windows for own in found))
     result = Result(first.counts.axes, components, sums, notes, record)

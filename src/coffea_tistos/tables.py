@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import islice, pairwise, product
@@ -82,27 +82,41 @@ class Binned(Tabular):
     @property
     def label(self) -> str:
         special = {"pass": "Efficiency", SCALE_FACTOR: "Data / simulation"}
-        return special.get(self.name) or f"{TITLES[self.name]} efficiency"
+        usual = f"{TITLES[self.name]} efficiency" if self.name in TITLES else self.name.capitalize()
+        return special.get(self.name, usual)
+
+    @property
+    def is_efficiency(self) -> bool:
+        return self.name in TITLES
+
+    def other_errors(self) -> dict[str, Array]:
+        """Those beside the statistical one, by name."""
+        return {}
 
     def table(self) -> Table:
-        rows = ([*labels, interval(self, index)] for index, labels in every_bin(self.axes))
+        others = self.other_errors()
+        rows = ([*labels, interval(self, index, others)] for index, labels in every_bin(self.axes))
         return Table([*(axis.name for axis in self.axes), self.label], rows)
 
     def __repr__(self) -> str:
-        return str(self.table()) if self.axes else f"{self.label}: {interval(self)}"
+        if self.axes:
+            return str(self.table())
+        return f"{self.label}: {interval(self, (), self.other_errors())}"
 
 
 def number(value: SupportsFloat | None, spec: str = ".4f") -> str:
     return "undefined" if value is None or value != value else format(float(value), spec)
 
 
-def interval(binned: Binned, index: tuple[int, ...] = ()) -> str:
-    """One number with its interval, to two digits of the error."""
+def interval(binned: Binned, index: tuple[int, ...] = (), others: Mapping[str, Array] = {}) -> str:
+    """One number with its interval and any `others` errors, to two digits of the first."""
     value, low, high = (float(part[index]) for part in (binned.value, binned.low, binned.high))
     if np.isnan(value):
         return str(binned.status[index])
     digits = int(np.clip(1 - np.floor(np.log10(max(high - low, 1e-9) / 2)), 2, 7))
     text = f"{value:.{digits}f} +{high - value:.{digits}f} -{value - low:.{digits}f}"
+    named = (f" ±{own[index]:.{digits}f} ({name})" for name, own in others.items())
+    text += " (stat)" * bool(others) + "".join(named)
     return text if binned.status[index] == Status.OK else f"{text} ({binned.status[index]})"
 
 

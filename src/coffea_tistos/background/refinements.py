@@ -18,7 +18,7 @@ SIGNIFICANT = 4.0
 SHARED_MODES = 8
 
 
-def _through(weights: Array, counts: Counts, layer: Layer) -> Array:
+def through(weights: Array, counts: Counts, layer: Layer) -> Array:
     """The layer's sum over the mass, as bins x cells x any strata."""
     n_bins, n_cells, n_mass = weights.shape
     sums = counts.layer(layer).reshape(n_cells, n_bins, n_mass, -1)
@@ -80,7 +80,7 @@ def strata_of(signal: Yields, counts: Counts, weights: Array) -> list[Yields]:
     """The signal for each combination of TOS at the earlier levels, if that matters."""
     if not counts.has(by_stratum(ENTRIES)) or not _strata_matter(counts):
         return [signal]
-    values, variances = (_through(weights, counts, by_stratum(own)) for own in (VALUES, VARIANCES))
+    values, variances = (through(weights, counts, by_stratum(own)) for own in (VALUES, VARIANCES))
     shares = ratio_or_zero(variances, variances.sum(axis=-1, keepdims=True))
     values += shares * (signal.value - values.sum(axis=-1))[..., None]
     tallies = np.array([counts.layer(by_stratum(layer)) for layer in TALLIES])
@@ -101,7 +101,7 @@ def adjusted(signal: Yields, counts: Counts, weights: Array) -> tuple[Yields, di
     Each model is first rescaled to the whole sample, which keeps N_sel doubly robust. The two
     factors, which are returned, are 1 for models that are calibrated.
     """
-    each = (_through(weights, counts, layer)[..., 0] for layer in (*ADJUSTED, VALUES, VARIANCES))
+    each = (through(weights, counts, layer)[..., 0] for layer in (*ADJUSTED, VALUES, VARIANCES))
     tis, tos, both, blind, once, twice, values, variances = each
     a, b = (own / both.sum() if min(own, both.sum()) > 0 else 1.0 for own in (tos.sum(), tis.sum()))
     # Each cell's mean share carries the error of its yield. The rest is uncorrelated with that.

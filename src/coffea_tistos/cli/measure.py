@@ -23,14 +23,14 @@ from ..result import Result
 from ..settings import SIMULATION, Model, PassFail, TisTos
 from ..settings.axes import Axis, load_binning
 from ..settings.quantity import Derived
-from .parser import with_flags
+from .parser import METHODS, with_flags
 from .running import execution_of, given, while_zfit_loads
 
 Checkpoints = list[PathLike | None]
 _FILLING_FLAGS = (
     "path tree friend_path friend_tree binning particle tis tos tos_particle trig no_trig passes "
     "cut given weight sweight event_id one_per_event bdt absent_lines_did_not_fire "
-    "data_cut data_weight adjust_for adjustment learn"
+    "candidates data_cut data_weight adjust_for adjustment learn"
 )
 _FIT_FLAGS = "fix constrain share reference minimiser attempts"
 
@@ -60,7 +60,7 @@ def measure(options: Namespace) -> None:
     stores = [*filter(None, (options.save_counts, options.counts_only and options.output))]
     checkpoints: Checkpoints = []
     if options.learn and not options.counts:
-        _learn(options, _measurement(options, method))
+        _learn(options, measurement_of(options, method))
         return
     samples = _samples(options, method)
     stored = {
@@ -74,7 +74,7 @@ def measure(options: Namespace) -> None:
         _check_outputs(options, next(iter(counts.values())).axes)
     else:
         data = {"": _Flags(options.path, options.data_cut, options.data_weight)}
-        measurement = _measurement(options, method)
+        measurement = measurement_of(options, method)
         read, checkpoints = _read(options, measurement, data | to_read)
         counts, stored = read.pop(""), stored | read
     for path in stores:
@@ -163,10 +163,14 @@ def _trigger(options: Namespace) -> TisTos | PassFail:
     return TisTos(options.particle, trig=options.trig or not options.no_trig, **own)
 
 
-def _measurement(options: Namespace, method: Background) -> Measurement:
+def measurement_of(options: Namespace, method: Background) -> Measurement:
     if not options.path or not options.binning:
         raise InputError("--path and --binning must be given, or --counts")
-    others = {"sideband": options.sideband, "fit-count": options.fit_description}
+    others = (
+        {"sideband": options.sideband, "fit-count": options.fit_description}
+        if options.command in METHODS
+        else {}
+    )
     return Measurement(
         trigger=_trigger(options),
         axes=load_binning(options.binning),
@@ -174,6 +178,9 @@ def _measurement(options: Namespace, method: Background) -> Measurement:
         alternatives=[
             _method(options, name) for name in others if others[name] and name != options.command
         ],
+        candidates=options.candidates
+        if len(options.candidates) > 1
+        else "".join(options.candidates) or None,
         define=dict(map(_classifier, options.bdt)),
         **given(options, "given sweight event_id one_per_event adjust_for adjustment"),
         **given(options, cuts=options.cut, weights=options.weight),

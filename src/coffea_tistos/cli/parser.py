@@ -70,6 +70,9 @@ def build_parser() -> Parser:
     for name, text in METHODS.items():
         _measurement_flags(command(name, "measure:measure", text))
 
+    text = "compare TISTOS with the truth, in truth-matched simulation"
+    _measurement_flags(command("closure", "closure:compare", text), estimates=False)
+
     merge = command("merge", "tools:merge", "add the counts of separate jobs")
     merge.add_argument("counts", nargs="+", metavar="COUNTS.npz")
     merge.add_argument("--output", required=True, metavar="SUM.npz")
@@ -86,16 +89,7 @@ def build_parser() -> Parser:
 
     command("schema", "studies:schema", "print the JSON schema of study files")
 
-    apply = command("apply", "tools:apply", "weight another sample with an efficiency map")
-    apply.add_argument("result", metavar="RESULT.json")
-    many(apply, "--path", "FILE", "the sample", required=True)
-    apply.add_argument("--tree")
-    apply.add_argument("--efficiency", metavar="KIND", help="tos (default), tis, trig or pass")
-    many(apply, "--variables", "EXPRESSION", "the map's variables in this sample, if they differ")
-    many(apply, "--cut", "EXPRESSION", "the candidates to average over")
-    many(apply, "--weight", "EXPRESSION", "their weights in the average")
-    apply.add_argument("--clamp", action="store_true", help="outside the map, use the nearest bin")
-    apply.add_argument("--output", metavar="FRIEND.root", help="a friend tree of the efficiencies")
+    _apply_flags(command("apply", "applying:apply", "weight another sample with maps"))
 
     separation = command("separation", "studies:separation", "rank variables by separation")
     _sample_flags(separation, required=True)
@@ -120,6 +114,49 @@ def build_parser() -> Parser:
     return parser
 
 
+def _apply_flags(parser: Parser) -> None:
+    kinds = "RESULT.json, STUDY-FOLDER:MEASUREMENT, FILE.json:CORRECTION or FILE.root:HISTOGRAM"
+    parser.add_argument(
+        "maps",
+        nargs="+",
+        metavar="MAP",
+        help=f"{kinds}. Several are multiplied, or are those of the legs",
+    )
+    maps = parser.add_argument_group("the maps")
+    maps.add_argument("--efficiency", metavar="KIND", help="tos (default), tis, trig or pass")
+    maps.add_argument("--sample", default="data", help="of a study, such as 'data 2018'")
+    maps.add_argument("--scale-factor", action="store_true", help="a study's, not its efficiency")
+    many(maps, "--relative-to", "MAP", "the simulation's, for a data-over-simulation weight")
+    many(maps, "--input", "NAME=VALUE", "fixed inputs of a correction")
+    maps.add_argument("--clamp", action="store_true", help="outside the map, use the nearest bin")
+    maps.add_argument("--interpolate", action="store_true", help="between the centres of the bins")
+
+    data = parser.add_argument_group("the sample")
+    many(data, "--path", "FILE", "files, globs or FILE:TREE", required=True)
+    data.add_argument("--tree")
+    many(data, "--friend-path", "FILE", "trees with further branches for the same entries")
+    many(data, "--variables", "EXPRESSION", "the map's variables in this sample, if they differ")
+    data.add_argument(
+        "--leg",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar="EXPRESSION",
+        help="those of one particle; give it once for each",
+    )
+    many(data, "--particles", "NAME", "the legs, for a map in probe_<name>")
+    data.add_argument("--candidates", metavar="COLLECTION", help="the legs, in NanoAOD")
+    data.add_argument("--combine", choices=("any", "all", "asymmetric"), help="the legs")
+    many(data, "--cut", "EXPRESSION", "the candidates to average over")
+    many(data, "--weight", "EXPRESSION", "their weights in the average")
+
+    out = parser.add_argument_group("output")
+    out.add_argument("--output", metavar="FRIEND.root", help="a friend tree of the weights")
+    out.add_argument("--name", default="efficiency", help="of its branch (default efficiency)")
+    out.add_argument("--replicas", type=int, default=0, metavar="N", help="random copies of it")
+    out.add_argument("--seed", type=int, default=0, help="of those")
+
+
 def _sample_flags(parser: Parser, *, required: bool) -> None:
     for name in ("signal", "background"):
         many(parser, f"--{name}", "FILE:TREE", f"the {name} sample", required=required)
@@ -137,7 +174,7 @@ def _execution_flags(parser: Parser) -> None:
     group.add_argument("--skip-bad-files", action="store_true", help="leave out unreadable files")
 
 
-def _measurement_flags(parser: Parser) -> None:
+def _measurement_flags(parser: Parser, *, estimates: bool = True) -> None:
     data = parser.add_argument_group("data")
     many(data, "--path", "FILE", "files, globs, FILE:TREE, a .txt list, or a coffea fileset")
     data.add_argument("--tree", help="needed only where a file has several")
@@ -145,16 +182,10 @@ def _measurement_flags(parser: Parser) -> None:
     data.add_argument("--friend-tree", metavar="TREE")
     data.add_argument("--counts", metavar="COUNTS.npz", help="use saved counts, and read no data")
 
-    shapes = parser.add_argument_group("samples that give each bin and cell its shapes")
-    many(shapes, "--simulation", "FILE", "of the signal, or its counts' .npz")
-    many(shapes, "--control", "FILE", "for a Template with `control`, such as same-sign pairs")
-    for name in ("data", "simulation", "control"):
-        many(shapes, f"--{name}-cut", "EXPRESSION", f"for the {name} alone, beside --cut")
-        many(shapes, f"--{name}-weight", "EXPRESSION", "likewise, beside --weight")
-
     what = parser.add_argument_group("what to measure")
     what.add_argument("--binning", metavar="FILE", help="variables and their bins")
     what.add_argument("--particle", metavar="NAME")
+    many(what, "--candidates", "NAME", "a jagged collection, or particles that are each the probe")
     many(what, "--tis", "LINE", "names or regular expressions")
     many(what, "--tos", "LINE", "OR within a level, AND between levels")
     many(what, "--tos-particle", "NAME", "take TOS from any of these particles")
@@ -172,6 +203,23 @@ def _measurement_flags(parser: Parser) -> None:
     many(what, "--event-id", "EXPRESSION", "report the candidates for each event")
     what.add_argument("--one-per-event", action="store_true", help="keep one of them, by hash")
     many(what, "--bdt", "NAME=MODEL.json", "a trained score, for use in any expression")
+
+    _execution_flags(parser)
+    if estimates:
+        _estimate_flags(parser)
+        return
+    parser.add_argument("--output", metavar="CLOSURE.json", help="the numbers")
+    parser.add_argument("--report", metavar="REPORT.html", help="their table and plot")
+    parser.add_argument("--style", choices=STYLES, default="LHCb", help="of that plot")
+
+
+def _estimate_flags(parser: Parser) -> None:
+    shapes = parser.add_argument_group("samples that give each bin and cell its shapes")
+    many(shapes, "--simulation", "FILE", "of the signal, or its counts' .npz")
+    many(shapes, "--control", "FILE", "for a Template with `control`, such as same-sign pairs")
+    for name in ("data", "simulation", "control"):
+        many(shapes, f"--{name}-cut", "EXPRESSION", f"for the {name} alone, beside --cut")
+        many(shapes, f"--{name}-weight", "EXPRESSION", "likewise, beside --weight")
 
     how = parser.add_argument_group("how to estimate")
     how.add_argument("--sideband", metavar="FILE", help="the windows")
@@ -194,4 +242,3 @@ def _measurement_flags(parser: Parser) -> None:
     out.add_argument("--learn", action="store_true", help="write only the --adjustment, as .json")
     out.add_argument("--report", metavar="REPORT.html", help="plots, every fit, and the settings")
     out.add_argument("--style", choices=STYLES, default="LHCb", help="of the report's figures")
-    _execution_flags(parser)

@@ -1,4 +1,4 @@
-"""`tistos demo|merge|apply`."""
+"""`tistos demo|merge`."""
 
 from argparse import Namespace
 
@@ -28,13 +28,3 @@ def merge(options: Namespace) -> None:
     save_counts(options.output, total)
     print(*(f"{name} {counts}".strip() for name, counts in total.items()), sep="\n")
     print(f"Wrote {options.output}")
-
-
-def apply(options: Namespace) -> None:
-    from ..maps.applying import apply_map
-    from ..result import Result
-
-    result = Result.load(options.result)
-    own = {key: getattr(options, key) for key in ("tree", "variables", "clamp")}
-    own |= {"cuts": options.cut, "weights": options.weight, "friend": options.output}
-    print(apply_map(result[options.efficiency or next(iter(result))], options.path, **own))

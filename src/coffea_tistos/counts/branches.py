@@ -33,6 +33,11 @@ class Branches:
             flat = dotted.replace(".regrEnergy", ".energy").replace(".", "_")
             for name in (dotted, dotted.replace(".", "_"), flat):
                 self.paths.setdefault(name, tuple(dotted.split(".")))
+        if hasattr(events, "layout") and events.ndim > 1:  # the members of one collection
+            for stem in filter(
+                None, ["probe", events.layout.purelist_parameter("collection_name")]
+            ):
+                self.paths = {f"{stem}_{field}": (field,) for field in fields} | self.paths
 
     def __contains__(self, name: object) -> bool:
         return name in self.paths

@@ -73,6 +73,8 @@ ADJUSTED = (
     *(Layer(name, 2, by_mass=True) for name in ("selected_once", "selected_twice")),
 )
 
+BY_SUBSAMPLE = Layer("values_by_subsample", 1, by_mass=True)  # with one more axis, last
+
 
 def by_stratum(layer: Layer) -> Layer:
     """With one more axis, last, for the combinations of TOS at the earlier levels."""

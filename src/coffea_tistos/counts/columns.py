@@ -11,7 +11,8 @@ from ..expressions.evaluation import evaluate
 from ..expressions.syntax import bare_names, quote
 from ..expressions.values import as_numpy, is_set, no_numbers
 from ..settings import Events, Function, Quantity, label_of
-from ..settings.pairs import PAIR_COLUMNS, SIDES, Pairs
+from ..settings.lookups import Lookup
+from ..settings.pairs import PAIR_COLUMNS, SIDES, Pairs, Particles
 from ..stats import Array
 from .branches import Branches, Column, from_objects
 
@@ -22,11 +23,12 @@ class Columns:
     """One value for each flat candidate, each quantity being evaluated once."""
 
     counts: Array | None = None  # of the candidates in each event, if there can be several
-    pairs: Pairs | None = None
+    sides: Pairs | Particles | None = None  # if there are tags and probes
 
     def __init__(self, events: Events, define: Mapping[str, Quantity] | None = None) -> None:
         self.branches = events if isinstance(events, Branches) else Branches(events)
         self.define = define or {}
+        self._callables = {n: own.at for n, own in self.define.items() if isinstance(own, Lookup)}
         self._memory: dict[Hashable, Any] = {}
         self._defining: list[str] = []
         events = self.branches.events
@@ -83,14 +85,22 @@ class Columns:
             if not isinstance(quantity, str):
                 return is_set(self._column(quantity), label_of(quantity), flag=True)
             text = quote(quantity) if quantity in self.branches else quantity
-            return evaluate(text, self.lookup, condition=True, flags=flags)
+            return evaluate(text, self.lookup, self._callables, want="truth", flags=flags)
 
         return self.once(("truth", label_of(quantity), flags), holds)
 
     def _values(self, quantity: Quantity) -> Array:
-        is_expression = isinstance(quantity, str) and quantity not in self.branches
-        found = evaluate(str(quantity), self.lookup) if is_expression else self._column(quantity)
+        if isinstance(quantity, str) and quantity not in self.branches:
+            found = evaluate(quantity, self.lookup, self._callables)
+        else:
+            found = self._column(quantity)
         return np.broadcast_to(unmask(found), self.size)
+
+    def _lists(self, text: str) -> Column:
+        """Those of a definition, such as `Jet_pt > 30`, if it has any."""
+        text = quote(text) if text in self.branches else text
+        found = evaluate(text, self.lookup, self._callables, want="lists")
+        return found if isinstance(found, ak.Array) else np.broadcast_to(unmask(found), self.size)
 
     def _column(self, quantity: Quantity) -> Array:
         """That of a branch or of a function."""
@@ -110,13 +120,13 @@ class Columns:
         asked = set()
 
         def own(name: str) -> Column | None:
-            if not is_computed(name, self.define, self.pairs) or self._defining[-1:] == [name]:
+            if not is_computed(name, self.define, self.sides) or self._defining[-1:] == [name]:
                 return None
             asked.add(name)
             values = self.lookup(name)
             return values if self.counts is None else ak.unflatten(values, self.counts)
 
-        found = function.call(self.branches.shown(own, bool(self.define or self.pairs)))
+        found = function.call(self.branches.shown(own, bool(self.define or self.sides)))
         if asked and getattr(found, "ndim", 0) > 1 and ak.array_equal(ak.num(found), self.counts):
             return ak.flatten(found)
         return self.spread(found, function.fingerprint)
@@ -129,6 +139,8 @@ class Columns:
             raise InputError(f"the definition of {name} is circular")
         self._defining.append(name)
         try:
+            if indexed and isinstance(text := self.define[name], str):
+                return self.once(("lists", name), lambda: self._lists(text))
             return self.once(("defined", name), lambda: self._values(self.define[name]))
         finally:
             self._defining.pop()
@@ -191,6 +203,11 @@ class CollectionColumns(JaggedColumns):
         self.stem = collection[: collection.rfind("_") + 1] if is_branch else f"{collection}_"
         self.counter = branches.counter_of(member)
 
+    def read(self, name: str, indexed: bool) -> Column:
+        return super().read(
+            name if name in self.branches else in_collection(name, self.stem), indexed
+        )
+
     def owns(self, name: str) -> bool:
         """By its name or its counter. Equal lengths prove nothing."""
         flat = name.replace(".", "_")
@@ -200,9 +217,14 @@ class CollectionColumns(JaggedColumns):
         )
 
 
+def in_collection(name: str, stem: str) -> str:
+    """What was measured on probes applies to the members of a collection."""
+    return stem + name.removeprefix("probe_") if name.startswith("probe_") else name
+
+
 def is_computed(name: str, define: Mapping[str, Quantity], candidates: object) -> bool:
     is_of_pair = name in PAIR_COLUMNS or name.partition("_")[0] in SIDES
-    return name in define or (is_of_pair and isinstance(candidates, Pairs))
+    return name in define or (is_of_pair and isinstance(candidates, Pairs | Particles))
 
 
 def unmask(values: Array) -> Array:

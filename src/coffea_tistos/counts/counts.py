@@ -20,6 +20,7 @@ from .adjustment import Marks
 from .binning import edge_positions
 from .cells import (
     ADJUSTED,
+    BY_SUBSAMPLE,
     ENTRIES,
     UNWEIGHTED,
     VALUES,
@@ -188,6 +189,9 @@ class Counts:
                     np.subtract.at(sums, where, 1 if amount is None else amount)
                     if layer.power == 2 and layer not in ADJUSTED:
                         sums[where] = sums[where].clip(0)
+        if (sums := self.layers.get(BY_SUBSAMPLE)) is not None:
+            where = *place[: self.values.ndim], rows["event"].astype(np.uint8) % sums.shape[-1]
+            np.subtract.at(sums, where, rows["weight"])
         self.ledger.flow = self.ledger.flow.losing(Step(Loss.DUPLICATE), len(rows))
 
     def rebin(self, edges: Mapping[str, Sequence[float] | Array | None]) -> "Counts":

@@ -1,23 +1,32 @@
 """Filling `Counts` from one chunk of events."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
 import numpy as np
 
 from ..errors import InputError
-from ..settings import Flags, Quantity, TisTos, label_of
-from ..stats import Array
+from ..settings import Flags, Pairs, Quantity, TisTos, label_of
+from ..stats import Array, hash_rows
 from ..stats.peaks import peak_weights
 from . import evidence
 from .adjustment import Inputs, Marks
 from .binning import bin_number
 from .branches import Column
-from .cells import ADJUSTED, ENTRIES, VALUES, Cell, by_stratum, cells_by_code, contributions
+from .cells import (
+    ADJUSTED,
+    BY_SUBSAMPLE,
+    ENTRIES,
+    VALUES,
+    Cell,
+    by_stratum,
+    cells_by_code,
+    contributions,
+)
 from .columns import Columns
 from .counts import Counts
-from .events import Entries, Grouped, group_events, one_tag_each
+from .events import Entries, Grouped, event_hashes, group_events, one_tag_each
 from .ledger import Ledger, Loss, Step
 from .recipe import Recipe, Selected
 from .spectrum import spectrum_of
@@ -61,7 +70,7 @@ def place(
         slot *= len(axis)
         slot += number
         slot -= 1
-    if recipe.one_per_event and columns.pairs:
+    if recipe.one_per_event and isinstance(columns.sides, Pairs):
         selected.require(Step(Loss.DUPLICATE), one_tag_each(recipe, columns))
     # Arithmetic, because a choice between random rows keeps the processor guessing.
     past_the_end, mass = prod(map(len, recipe.all_axes)), recipe.mass
@@ -107,8 +116,27 @@ def fill(recipe: Recipe, columns: Columns, flags: Flags, placed: Placed, *, chec
         sums = sums.sum(axis=-2) if recipe.mass and not layer.by_mass else sums
         layers[layer] = sums.sum(axis=-1) if earlier else sums[..., 0]
         layers |= {by_stratum(layer): sums} if earlier else {}
+    if n := recipe.n_subsamples:
+        subsample = columns.once(
+            ("subsample", *map(label_of, recipe.event_id)), lambda: _random(recipe, columns)
+        )
+        sums = np.bincount(
+            (offsets + found.code) * n + subsample % n, weight, (prod(shape) + 1) * len(cells) * n
+        )
+        by_cell = sums.reshape(-1, len(cells), n)[:-1, present].swapaxes(0, 1)
+        layers[BY_SUBSAMPLE] = by_cell.reshape(len(present), *shape, n).astype(float)
     occurring = [cells[i] for i in present]
     return Counts(recipe.described, occurring, layers, ledger, grouped.siblings, grouped.roster)
+
+
+def _random(recipe: Recipe, columns: Columns) -> Array:
+    """A byte that an event has under all settings, and in whichever chunk it is."""
+    if recipe.event_id:
+        return event_hashes(recipe, columns).astype(np.uint8)
+    chunk = getattr(columns.branches.events, "metadata", None)
+    first = chunk.get("entrystart", 0) if isinstance(chunk, Mapping) else 0
+    random = hash_rows([np.arange(columns.n_events) + first]).astype(np.uint8)
+    return random if columns.counts is None else random.repeat(columns.counts)
 
 
 def _earlier(recipe: Recipe, flags: Flags) -> list[str]:

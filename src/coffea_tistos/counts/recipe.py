@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,18 @@ import numpy as np
 from ..errors import InputError, unknown
 from ..expressions.syntax import names_in
 from ..expressions.values import as_numpy, is_set
-from ..settings import AsDict, Pairs, Quantity, Trigger, described_trigger, label_of
+from ..settings import AsDict, Flags, Pairs, Quantity, Trigger, described_trigger, label_of
 from ..settings.axes import Axis, describe_axis, to_axis
+from ..settings.pairs import Particles, to_candidates, visible
 from ..settings.quantity import Derived, Function
 from ..stats import Array
 from .adjustment import Adjustment
 from .branches import Branches, Column
-from .columns import CollectionColumns, Columns, JaggedColumns, unmask
+from .columns import CollectionColumns, Columns, JaggedColumns, in_collection, unmask
 from .ledger import CutFlow, Loss, Step
-from .pairs import PairColumns
+from .pairs import PairColumns, ParticleColumns
 
+MAX_SPLIT = 400_000  # bins x mass bins x subsamples
 Names = Collection[str]
 STRUCTURE = "the candidates"  # the column that stands in for events that were jagged themselves
 
@@ -59,7 +62,7 @@ class Selector:
     weights: tuple[Quantity, ...] = ()
     reads: tuple[Quantity, ...] = ()
     define: Mapping[str, Quantity] = field(default_factory=dict)
-    candidates: str | Pairs | None = None
+    candidates: str | Pairs | Particles | None = None
 
     def quantities(self) -> list[Quantity]:
         """All that is evaluated, apart from the flags of trigger lines."""
@@ -96,6 +99,12 @@ class Selector:
                 expanded |= found
         if isinstance(self.candidates, Pairs):
             return reduce(set.union, map(self.candidates.branches, (*names, "probe_pt")))
+        if isinstance(self.candidates, Particles):
+            return set().union(*map(self.candidates.branches, names))
+        if self.candidates:
+            absent = {name for name in names if known is None or name not in known}
+            names -= set() if known is None else absent
+            names |= {in_collection(name, f"{self.candidates}_") for name in absent}
         return names
 
     def structure(self, branches: Branches) -> str:
@@ -110,6 +119,8 @@ class Selector:
     def view(self, branches: Branches) -> Columns:
         if isinstance(self.candidates, Pairs):
             return PairColumns(branches, self.define, self.candidates)
+        if isinstance(self.candidates, Particles):
+            return ParticleColumns(branches, self.define, self.candidates)
         if self.candidates is not None:
             return CollectionColumns(
                 branches, self.define, self.candidates, self.structure(branches)
@@ -156,6 +167,7 @@ class Recipe(Selector):
     sweight: Quantity | None = None
     event_id: tuple[Quantity, ...] = ()
     one_per_event: bool = False
+    subsamples: bool = False
     adjust_for: tuple[str, ...] = ()
     adjustment: Adjustment | None = None
     learned: str | None = None  # the digest of an adjustment that stayed behind
@@ -170,6 +182,12 @@ class Recipe(Selector):
         return len(self.mass) if self.mass else 1
 
     @property
+    def n_subsamples(self) -> int:
+        """Fewer or none where they would take much memory."""
+        size = prod(map(len, self.all_axes))
+        return next((n for n in (32, 16, 8) if self.subsamples and n * size <= MAX_SPLIT), 0)
+
+    @property
     def needs_same_lines(self) -> bool:
         return not getattr(self.trigger, "absent_lines_did_not_fire", False)
 
@@ -178,27 +196,39 @@ class Recipe(Selector):
         return [*own, *self.adjust_for, *super().quantities(), *filter(None, [self.sweight])]
 
     def may_read(self, name: str) -> bool:
-        return self.trigger.may_read(name) or super().may_read(name)
+        aliases = self.candidates.aliases(name) if isinstance(self.candidates, Particles) else ()
+        return any(map(self.trigger.may_read, (name, *aliases))) or super().may_read(name)
+
+    def flags(self, names: Names) -> Flags:
+        """The trigger, in terms of these branches."""
+        return self.trigger.resolve(visible(self.candidates, names))
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         """What must be equal for two sets of counts to add, as it is stored."""
         candidates: object = self.candidates
-        if isinstance(candidates, Pairs):  # whose cuts are among the others
-            candidates = candidates.model_dump(mode="json", include={"collection", "matches"})
+        if isinstance(candidates, Pairs | Particles):
+            candidates = candidates.describe() if isinstance(candidates, Pairs) else [*candidates]
         learned = self.adjustment.digest if self.adjustment else self.learned
         adjusted = {"adjust_for": list(self.adjust_for), "adjustment": learned}
-        return {
-            "trigger": self.trigger.describe(),
-            "axes": [describe_axis(axis, label=False) for axis in self.axes],
-            "mass": describe_axis(self.mass, label=False) if self.mass else None,
-            **{key: [*map(label_of, getattr(self, key))] for key in ("cuts", "given", "event_id")},
-            "weights": sorted(map(label_of, self.weights)),
-            "sweight": self.sweight and label_of(self.sweight),
-            "one_per_event": self.one_per_event,
-            "candidates": candidates,
-            "define": {name: label_of(quantity) for name, quantity in self.define.items()},
-        } | (adjusted if self.adjust_for else {})
+        return (
+            {
+                "trigger": self.trigger.describe(),
+                "axes": [describe_axis(axis, label=False) for axis in self.axes],
+                "mass": describe_axis(self.mass, label=False) if self.mass else None,
+                **{
+                    key: [*map(label_of, getattr(self, key))]
+                    for key in ("cuts", "given", "event_id")
+                },
+                "weights": sorted(map(label_of, self.weights)),
+                "sweight": self.sweight and label_of(self.sweight),
+                "one_per_event": self.one_per_event,
+                "candidates": candidates,
+                "define": {name: label_of(quantity) for name, quantity in self.define.items()},
+            }
+            | (adjusted if self.adjust_for else {})
+            | ({"subsamples": True} if self.subsamples else {})
+        )
 
     @cached_property
     def keys(self) -> tuple[str, str]:
@@ -221,9 +251,9 @@ class Recipe(Selector):
         own |= {
             "adjust_for": tuple(stored.get("adjust_for", ())),
             "learned": stored.get("adjustment"),
+            "subsamples": stored.get("subsamples", False),
         }
-        if isinstance(own["candidates"], dict):
-            own["candidates"] = Pairs.parse(own["candidates"])
+        own["candidates"] = to_candidates(own["candidates"])
         binned, mass = (axes[:-1], axes[-1]) if stored["mass"] else (axes, None)
         return cls(trigger=described_trigger(stored["trigger"]), axes=binned, mass=mass, **own)
 

@@ -1,7 +1,7 @@
 """Closure: TISTOS against the true efficiency, on simulation that keeps untriggered candidates."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from .. import plots
 from ..background import Count
 from ..background.parts import extract
 from ..background.yields import Yields
-from ..counts import Cell, Counts
+from ..counts import TALLIES, Cell, Counts, Ledger
+from ..counts.cells import BY_SUBSAMPLE, VALUES, VARIANCES
 from ..errors import InputError
-from ..settings import is_category
+from ..settings import PassFail, is_category
 from ..stats import Array
 from ..tables import TITLES, Table, Tabular, interval
 from .estimate import Estimate
@@ -38,6 +39,14 @@ class Closure(Tabular):
         biases = {TITLES[k]: (self.bias(k), errors[i]) for i, k in enumerate(self.true_total)}
         return plots.draw_closure(ax, list(self.totals), biases)
 
+    def to_dict(self) -> dict[str, object]:
+        def stored(row: dict[str, Estimate]) -> dict[str, object]:
+            keys = "value", "low", "high", "status"
+            return {kind: {key: getattr(own, key) for key in keys} for kind, own in row.items()}
+
+        totals = {"totals": {n: stored(row) for n, row in self.totals.items()}}
+        return vars(self) | totals | {"adjusted": stored(self.adjusted)}
+
     def table(self) -> Table:
         rows = [[str(n), *map(interval, row.values())] for n, row in self.totals.items()]
         rows += [["adjusted", *map(interval, self.adjusted.values())]] if self.adjusted else []
@@ -45,15 +54,41 @@ class Closure(Tabular):
         return Table(["bins", *(TITLES[kind] for kind in self.true_total)], [*rows, true])
 
 
+def knows_truth(counts: Counts) -> bool:
+    """Whether it kept the candidates that did not fire."""
+    evident = [
+        own
+        for own, n in counts.ledger.exceptions.items()
+        if n == 0 and own.spoils in ("tis", "tos")
+    ]
+    return Cell.NONE in counts.cells and not evident
+
+
+def truth_of(counts: Counts, kind: str) -> Counts:
+    """Every candidate as a probe, which passes if it is in this category."""
+    if not knows_truth(counts):
+        raise InputError(
+            "closure needs unfiltered simulation, with candidates that are neither TIS nor TOS"
+        )
+    cells, kept = (
+        np.array([~counts.holds(kind), counts.holds(kind)], float),
+        (VALUES, VARIANCES, *TALLIES, BY_SUBSAMPLE),
+    )
+    layers = {
+        own: np.tensordot(cells, counts.layers[own], 1) for own in kept if own in counts.layers
+    }
+    recipe = replace(counts.recipe, trigger=PassFail(kind), adjust_for=())
+    return Counts(recipe, [Cell.FAIL, Cell.PASS], layers, Ledger(counts.ledger.flow))
+
+
 def closure(counts: Counts) -> Closure:
     """Compare TISTOS with the truth, merging the bins of truth-matched counts step by step.
 
     >>> closure(measurement.replace(cuts="isSignal").read("simulation.root")).plot()
     """
-    if Cell.NONE not in counts.cells:
-        raise InputError("closure needs simulation with candidates that are neither TIS nor TOS")
     cells = counts.values.sum(axis=-1) if counts.recipe.mass else counts.values
-    passed = {kind: cells[counts.holds(kind)].sum(axis=0) for kind in counts.recipe.trigger.kinds}
+    probes = {kind: truth_of(counts, kind).values[1] for kind in counts.recipe.trigger.kinds}
+    passed = {kind: own.sum(axis=-1) if counts.recipe.mass else own for kind, own in probes.items()}
     totals = {}
     for merged in _coarser(counts):
         (signal,) = extract(merged, {}, Count(), {}).values()

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import hist
 import numpy as np
@@ -12,77 +13,87 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .. import plots, tables
 from ..errors import InputError
-from ..settings.axes import Axis, position_of
-from ..stats import Array, Status, z_score
+from ..settings.axes import Axis, contents_on, position_of
+from ..stats import CONFIDENCE, Array, Status, names_of, z_score
+from .propagation import Operation, binary, linear
+from .shifts import Shift
 from .slicing import Pick, groups_of, picks_of
+from .uncertain import Link, Uncertain
 
 PER_BIN = ("value", "low", "high", "unclipped", "own_variance", "factors", "status")
 
 
-class Origin(NamedTuple):
-    """What two estimates must have in common, if they are to be compared."""
-
-    passed: Mapping[str, float] = {}
-    lines: Mapping[str, list[str]] = {}  # that each pattern matched
-
-
 @dataclass(frozen=True, repr=False, eq=False)
-class Estimate(tables.Binned):
+class Estimate(Uncertain):
     """Efficiencies in the bins of `axes`; a total has none. It slices like a `hist`.
 
-    >>> estimate[5000j:, 0].value, estimate[{"B_ETA": 3.2j}].plot()
+    >>> estimate[5000j:, 0].value, estimate[{"B_ETA": 3.2j}].plot(), rare.average / control.average
 
     `value` and its bounds `low` and `high` are NaN where undefined; `status` says why. For sums use
     `unclipped`, which can leave [0, 1]. The `details` of a projection or total are the `block` that
     each bin was pooled into, and the share of N_sel that is `extrapolated` below the threshold.
-    `passed` has the share of the candidates that passed each other trigger level.
+    `passed` has the share of the candidates that passed each other trigger level. Ratios, products,
+    sums and differences know which maps their terms came from.
     """
 
-    unclipped: Array
-    own_variance: Array
-    factors: Array
-    coupling: Array
-    details: dict[str, Array] = field(default_factory=dict, kw_only=True)
-    origin: Origin = field(default=Origin(), kw_only=True)
+    parts: tuple[Estimate, ...] = field(default=(), kw_only=True)  # a scale factor's two
 
-    @property
-    def passed(self) -> Mapping[str, float]:
-        return self.origin.passed
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.value.shape
-
-    @property
-    def error(self) -> Array:
-        """Half the width of the interval, scaled to one standard deviation."""
-        return (self.high - self.low) / (2 * z_score(self.confidence))
-
-    def covariance(self) -> Array:
-        """Between all bins, in flattened order, from linear propagation."""
-        factors = self.factors.reshape(self.value.size, -1)
-        return np.diag(self.own_variance.ravel()) + factors @ self.coupling @ factors.T
+    @classmethod
+    def independent(
+        cls,
+        name: str,
+        axes: tuple[Axis, ...],
+        value: ArrayLike,
+        variance: ArrayLike,
+        confidence: float = CONFIDENCE,
+    ) -> Estimate:
+        """From numbers that were measured elsewhere."""
+        value, variance = np.asarray(value, float), np.asarray(variance, float)
+        half = z_score(confidence) * np.sqrt(variance)
+        status = names_of(np.where(np.isfinite(value), 0, Status.EMPTY.rank))
+        parts = value, value - half, value + half, status, value, variance
+        alone = np.zeros((*value.shape, 0)), np.zeros((0, 0))
+        return cls(name, axes, confidence, *map(np.asarray, (*parts, *alone)))
 
     def average(self, spectrum: hist.Hist[Any] | ArrayLike) -> Estimate:
         """The mean over a reference spectrum: a histogram or an array with the same bins."""
-        weights = np.asarray(spectrum.values() if hasattr(spectrum, "axes") else spectrum, float)  # type: ignore[union-attr]
+        weights = contents_on(self.axes, spectrum)
         if weights.shape != self.shape or not weights.sum() > 0:
             raise InputError(f"the spectrum needs the shape {self.shape} and a positive sum")
-        used = weights != 0
-        weights, factors = weights[used] / weights.sum(), self.factors[used]
-        shared = ((factors @ self.coupling) * factors).sum(axis=-1)
-        # At 0 or 1 the propagated variance vanishes, but the interval does not.
-        own = weights**2 @ np.maximum(self.own_variance[used], self.error[used] ** 2 - shared)
-        mean, factors = weights @ self.unclipped[used], weights @ factors
-        half_width = z_score(self.confidence) * np.sqrt(own + factors @ self.coupling @ factors)
-        ceiling = np.inf if self.name == tables.SCALE_FACTOR else 1
-        value = np.clip(mean, 0, ceiling)
-        reasons = {*map(Status, self.status[used])} - {Status.CLIPPED, Status.UNCONSTRAINED}
-        reasons.add(Status.CLIPPED if abs(value - mean) > 1e-12 else Status.OK)
-        status = max(reasons, key=lambda reason: reason.rank)
-        numbers = value, *np.clip([value - half_width, value + half_width], 0, ceiling)
-        parts = *numbers, np.array(status.value, object), mean, own, factors, self.coupling
-        return Estimate(self.name, (), self.confidence, *map(np.asarray, parts), origin=self.origin)
+        weights = weights / weights.sum()
+        mean = weights[weights != 0] @ self.unbiased[weights != 0]
+        return Estimate(**linear(self, mean, [Link.dense(self, weights)]))
+
+    def replicas(self, n: int, *, seed: int = 0) -> Array:
+        """n copies of the bins, drawn from their covariance. They can leave [0, 1]."""
+        return self.unclipped + self.deviations(n, seed).reshape(n, *self.shape)
+
+    def _with(
+        self, name: str, operation: Operation, other: Estimate | float, order: int
+    ) -> Estimate:
+        if not isinstance(other, Estimate):
+            other = Estimate.independent("number", (), float(other), 0, self.confidence)
+        return Estimate(**binary(name, operation, *(self, other)[::order]))
+
+    def __truediv__(self, other: Estimate | float) -> Estimate:
+        return self._with("ratio", operator.truediv, other, 1)
+
+    def __rtruediv__(self, other: float) -> Estimate:
+        return self._with("ratio", operator.truediv, other, -1)
+
+    def __mul__(self, other: Estimate | float) -> Estimate:
+        return self._with("product", operator.mul, other, 1)
+
+    def __add__(self, other: Estimate | float) -> Estimate:
+        return self._with("sum", operator.add, other, 1)
+
+    def __sub__(self, other: Estimate | float) -> Estimate:
+        return self._with("difference", operator.sub, other, 1)
+
+    def __rsub__(self, other: float) -> Estimate:
+        return self._with("difference", operator.sub, other, -1)
+
+    __rmul__, __radd__ = __mul__, __add__
 
     def __getitem__(self, index: object) -> Estimate:
         picks = picks_of(self.axes, index)
@@ -95,17 +106,29 @@ class Estimate(tables.Binned):
     def _picked(self, picks: Sequence[Pick]) -> Estimate:
         rows = np.arange(self.value.size).reshape(self.shape)[np.ix_(*(p.starts for p in picks))]
         axes = tuple(pick.axis for pick in picks if pick.axis is not None)
-        return self._taken(axes, rows.reshape([len(axis) for axis in axes]))
+        return self.taken(axes, rows.reshape([len(axis) for axis in axes]))
 
-    def _taken(self, axes: tuple[Axis, ...], rows: Array) -> Estimate:
+    def taken(self, axes: tuple[Axis, ...], rows: Array) -> Estimate:
+        """The bins at these flattened positions."""
+
         def taken(part: Array) -> Array:
             return part.reshape(self.value.size, *part.shape[len(self.axes) :])[rows, ...]
 
-        parts = {name: taken(getattr(self, name)) for name in PER_BIN}
+        parts: dict[str, Any] = {name: taken(getattr(self, name)) for name in PER_BIN}
         details = {k: part if k == "block" else taken(part) for k, part in self.details.items()}
         parts["coupling"] = self.coupling
+        shifts = {n: Shift(own.source, *map(taken, own[1:])) for n, own in self.shifts.items()}
+        link = Link(self, np.arange(rows.size), rows.ravel(), np.ones(rows.size))
         return Estimate(
-            self.name, axes, self.confidence, **parts, details=details, origin=self.origin
+            self.name,
+            axes,
+            self.confidence,
+            **parts,
+            details=details,
+            origin=self.origin,
+            links=(link,),
+            shifts=shifts,
+            parts=tuple(own.taken(axes, rows) for own in self.parts),
         )
 
     def __len__(self) -> int:
@@ -160,7 +183,7 @@ class Efficiency(Estimate):
             raise InputError(f"cannot project onto {', '.join(names)}: an axis repeats")
         found = self[{i: sum for i in range(len(self.axes)) if i not in order}]
         rows, rank = np.arange(found.value.size).reshape(found.shape), np.argsort(order).argsort()
-        return found._taken(tuple(self.axes[i] for i in order), rows.transpose(rank))
+        return found.taken(tuple(self.axes[i] for i in order), rows.transpose(rank))
 
     def _merged(self, picks: list[Pick]) -> Estimate:
         both = zip(self.axes, picks, strict=True)

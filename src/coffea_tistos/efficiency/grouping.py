@@ -153,6 +153,7 @@ class Grouping:
 
         is_biased = np.isin(status, [Status.INVALID.rank, Status.TAGS_DISAGREE.rank]).any()
         details = {"raw": shaped(ratio.value)} if is_biased else {}
+        details |= {name: shaped(own) for name, own in ratio.for_bins.items() if axes}
         if pooled and not (self.probes or self.adjusted):
             layers = blocks.reshape(-1, *self.shape)
             details |= {"block": layers[0] if len(layers) == 1 else layers}

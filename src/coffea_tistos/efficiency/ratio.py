@@ -35,6 +35,7 @@ class Ratio(NamedTuple):
     own_variance: Array
     factors: Array
     extrapolated: Array
+    for_bins: dict[str, Array]  # what sums and fits over these groups need
 
     def flagged(self, reasons: Mapping[Status, Array]) -> Ratio:
         each = (raise_to(self.status, reason, applies) for reason, applies in reasons.items())
@@ -64,7 +65,8 @@ class Linear:
         self, estimate: Array, n_effective: Array, extrapolated: Array, options: Inference
     ) -> tuple[Ratio, Array]:
         """And the error that a bias is compared with, which does not vanish at 0 and 1."""
-        low, high = _bounds(estimate, self.covariance, n_effective, options)
+        moments = _moments(estimate, self.covariance, n_effective)
+        low, high = _bounds(estimate, n_effective, moments, options)
         margin, status = np.maximum(self.error, 1 / n_effective), np.zeros(len(estimate), int)
         is_biased = abs(self.shift(self.yields.bias)) > RIVAL_BIAS * margin
         own = np.maximum(self.yields.status, self.yields.blame * is_biased[self.groups])
@@ -74,10 +76,11 @@ class Linear:
             Status.CLIPPED: (estimate < -1e-12) | (estimate > 1 + 1e-12),
             Status.UNCONSTRAINED: (low <= 0) & (high >= 1),
         }
-        return Ratio(estimate, low, high, status, *spread, extrapolated).flagged(reasons), margin
+        more = extrapolated, {"moments": np.column_stack([n_effective, *moments])}
+        return Ratio(estimate, low, high, status, *spread, *more).flagged(reasons), margin
 
 
-def _bounds(p: Array, covariance: Array, n: Array, options: Inference) -> tuple[Array, Array]:
+def _moments(p: Array, covariance: Array, n: Array) -> tuple[Array, Array, Array]:
     """Treat the estimate as n p passing and n (1 - p) failing candidates of the tagged sample.
 
     For one bin these are its own counts, in units of its weights. For Trig and for totals, the
@@ -87,8 +90,13 @@ def _bounds(p: Array, covariance: Array, n: Array, options: Inference) -> tuple[
     one = np.ones_like(p)
     to_counts = n[:, None, None] * np.stack([np.stack([one, p], 1), np.stack([-one, 1 - p], 1)], 1)
     moments = to_counts @ covariance @ to_counts.swapaxes(1, 2)
+    return moments[:, 0, 0], moments[:, 1, 1], moments[:, 0, 1]
+
+
+def _bounds(
+    p: Array, n: Array, spread: tuple[Array, Array, Array], options: Inference
+) -> tuple[Array, Array]:
     counts = n * p, n * (1 - p)
-    spread = moments[:, 0, 0], moments[:, 1, 1], moments[:, 0, 1]
     if options.interval == "wilson":
         return wilson(*counts, confidence=options.confidence)
     low, high = generalised_wilson(*counts, *spread, confidence=options.confidence)

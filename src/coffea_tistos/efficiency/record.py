@@ -9,8 +9,8 @@ from typing import Any
 from ..counts import Counts, CutFlow, Input, Recipe
 from ..settings import AsDict
 from .assumptions import passed_levels
-from .estimate import Origin
 from .ratio import Inference
+from .uncertain import Origin
 
 _PACKAGES = ("coffea-tistos", "numpy", "awkward", "uproot", "hist", "coffea", "zfit", "hepstats")
 _AS_THEY_ARE = ("expressions", "lines", "candidates_per_event", "skipped", "versions")

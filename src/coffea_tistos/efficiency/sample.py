@@ -15,7 +15,7 @@ from .assumptions import (
     passed_levels,
     preselections,
 )
-from .estimate import Origin
+from .uncertain import Origin
 
 # With this many TISTOS candidates, a cell that stays empty is taken for a filter, not for chance.
 MIN_EVIDENCE = 10

@@ -76,6 +76,8 @@ def ratio_in_groups(
     extrapolated = over_blocks(weight * np.nan_to_num(dead_share).clip(0, 1))
     several = np.bincount(groups, yields.tallies[:, :3, 0].any(axis=1), n_groups) > 1
     ratio, margin = linear.ratio(estimate, n_effective, extrapolated, options)
+    own = _bias(kind, local, value, sum_by(blocks, yields.covariance, n_blocks))
+    ratio.for_bins.update(tagged=over_blocks(tagged), bias=over_blocks(np.where(alone, own, 0)))
 
     # If the logits of the two chances covary, TISTOS is too large by this much.
     chances = [np.nan_to_num(tistos / (value @ own)).clip(0, 1)[blocks] for own in (TIS, TOS)]
@@ -96,6 +98,24 @@ def ratio_in_groups(
     )
 
 
+def _bias(kind: str, estimate: Array, value: Array, covariance: Array) -> Array:
+    """Of a ratio whose denominator fluctuates, damped as by Beale where that is very noisy."""
+
+    def between(first: Array, second: Array) -> Array:
+        return first @ covariance @ second / (value @ second)
+
+    tag = TAGS[kind]
+    if kind != "trig":
+        noise = between(tag, tag) / (value @ tag)
+        return (estimate * noise - between(TISTOS, tag) / (value @ tag)) / (1 + noise)
+    signs, factors = np.array([1, 1, -1, -1]), (TRIG, TISTOS, TIS, TOS)
+    relative = np.array([[between(a, b) / (value @ a) for a in factors] for b in factors])
+    second_order = np.einsum("i,ijb,j->b", signs, relative, signs) - np.einsum(
+        "i,iib->b", signs, relative
+    )
+    return estimate * second_order / 2 / (1 + relative[2, 2] + relative[3, 3])
+
+
 @np.errstate(all="ignore")
 def adjusted_ratio(kind: str, yields: Yields, groups: Array, options: Inference) -> Ratio:
     """For yields with two more columns: N_sel, and the part of it where nothing is measured."""
@@ -112,6 +132,7 @@ def adjusted_ratio(kind: str, yields: Yields, groups: Array, options: Inference)
     ratio, margin = Linear(yields, groups, rows[groups]).ratio(
         estimate, n_effective, extrapolated, options
     )
+    ratio.for_bins.update(tagged=selected)
     return ratio.flagged(
         {
             Status.EXTRAPOLATED: extrapolated * estimate > RIVAL_BIAS * margin,

@@ -2,15 +2,15 @@
 
 import math
 import re
-from collections.abc import Callable
-from functools import reduce
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
 import awkward as ak
 import numpy as np
 
 from ..errors import InputError, unknown
-from .syntax import CONSTANTS, Node, name_of, operands, parse
+from .lists import reduced
+from .syntax import CONSTANTS, REDUCERS, Node, function_of, is_reduction, name_of, operands, parse
 from .values import apply, as_numpy, check_unambiguous, is_boolean, is_set, join, on_bits
 
 Lookup = Callable[[str, bool], Any]  # by a name, and whether an index follows it
@@ -32,15 +32,33 @@ _AS_IN_NUMPY = (
 FUNCTIONS: dict[str, Any] = {name: getattr(np, name) for name in _AS_IN_NUMPY.split()}
 FUNCTIONS |= {"min": np.minimum, "max": np.maximum, "sq": np.square, "finite": np.isfinite}
 FUNCTIONS |= {"pow": np.float_power, "power": np.float_power}
-_LIBRARIES = ("tmath::", "std::", "np.", "numpy.", "math.")
+Callables = Mapping[str, Callable[..., Any]]
 
 
-def evaluate(text: str, lookup: Lookup, *, condition: bool = False, flags: bool = False) -> Any:
-    """The value of an expression, or whether it holds. With `flags`, all its branches are flags."""
-    walker = _Walker(lookup, flags)
+class _Erf:
+    nin = 1
+
+    def __call__(self, x: Any) -> Any:
+        from scipy.special import erf
+
+        return erf(x)
+
+
+FUNCTIONS["erf"] = _Erf()
+
+
+def evaluate(
+    text: str,
+    lookup: Lookup,
+    callables: Callables | None = None,
+    *,
+    want: Literal["value", "truth", "lists"] = "value",
+    flags: bool = False,
+) -> Any:
+    """Its value, whether it holds, or its lists if it has any. With `flags`, branches are flags."""
     try:
         with np.errstate(all="ignore"):
-            return (walker.truth if condition else walker.value)(parse(text))
+            return getattr(_Walker(lookup, callables or {}, flags), want)(parse(text))
     except (TypeError, OverflowError) as error:
         raise InputError(
             f"cannot evaluate {text!r:.200}: an operator does not suit its values ({error!s:.80})"
@@ -62,8 +80,8 @@ def _name_in(node: Node) -> str:
 
 
 class _Walker:
-    def __init__(self, lookup: Lookup, flags: bool) -> None:
-        self.lookup, self.flags = lookup, flags
+    def __init__(self, lookup: Lookup, callables: Callables, flags: bool) -> None:
+        self.lookup, self.callables, self.flags = lookup, callables, flags
 
     def truth(self, node: Node) -> Any:
         inner, name = operands(node := _bare(node)), _name_in(node)
@@ -110,7 +128,7 @@ class _Walker:
             case "choice":
                 return self.choose(*inner)
             case "call":
-                return self.call(str(node.children[0]), inner)
+                return self.reduce(node) if is_reduction(node) else self.call(node)
             case "comparison":
                 sides = [self.compared(part, node) for part in inner]
                 steps = zip(node.children[1::2], sides, sides[1:], strict=False)
@@ -144,14 +162,20 @@ class _Walker:
         where: Any = np.ma.where if any(map(np.ma.isMaskedArray, parts)) else np.where
         return where(*parts)
 
-    def call(self, written: str, arguments: list[Node]) -> Any:
-        name = reduce(str.removeprefix, _LIBRARIES, written.lower())
+    def call(self, node: Node) -> Any:
+        written, name, arguments = str(node.children[0]), function_of(node), operands(node)
+        if written in self.callables:
+            return apply(self.callables[written], *map(self.value, arguments))
         if name == "pi" and not arguments:
             return math.pi
         if name == "where" and len(arguments) == 3:
             return self.choose(*arguments)
         if name not in FUNCTIONS:
-            raise unknown("function", written, [*FUNCTIONS, "where(c, a, b)", "pi()"])
+            raise unknown(
+                "function",
+                written,
+                [*FUNCTIONS, *REDUCERS, *self.callables, "where(c, a, b)", "pi()"],
+            )
         function = FUNCTIONS[name]
         if len(arguments) != function.nin:
             raise InputError(f"{written} takes {function.nin} arguments, not {len(arguments)}")
@@ -169,6 +193,64 @@ class _Walker:
         if wanted.ndim == 0:
             wanted = wanted.item() + (ak.num(lists) if wanted < 0 else 0)
         return ak.firsts(lists[ak.local_index(lists, axis=1) == wanted], axis=1)
+
+    def lengths(self, node: Node) -> Any:
+        """Those of the lists that it has for each candidate; None if it is one value."""
+        if node.data == "name":
+            lists = self.column(node, True)
+            is_list = getattr(lists, "ndim", 0) > 1
+            return ak.to_numpy(ak.fill_none(ak.num(lists, axis=1), 0)) if is_list else None
+        parts = [] if is_reduction(node) else operands(node)[node.data == "index" :]
+        found = [own for own in map(self.lengths, parts) if own is not None]
+        if any(not np.array_equal(own, found[0]) for own in found[1:]):
+            raise _unequal(node)
+        return found[0] if found else None
+
+    def reduce(self, node: Node) -> Any:
+        name, (inner,) = function_of(node), operands(node)
+        if (lengths := self.lengths(inner)) is None:
+            raise InputError(f"{name}() with one argument needs lists, as in {name}(Jet_pt)")
+        each = _Elements(self, lengths)
+        return reduced(name, (each.truth if name in ("any", "all") else each.value)(inner), lengths)
+
+    def lists(self, node: Node) -> Any:
+        if (lengths := self.lengths(node)) is None:
+            return self.value(node)
+        return ak.drop_none(ak.unflatten(_Elements(self, lengths).value(node), lengths), axis=1)
+
+
+class _Elements(_Walker):
+    """Its values are the elements of all lists in a row. A candidate's one value is repeated."""
+
+    def __init__(self, outer: _Walker, lengths: Any) -> None:
+        super().__init__(outer.lookup, outer.callables, outer.flags)
+        self.outer, self.own_lengths = outer, lengths
+
+    def value(self, node: Node) -> Any:
+        if self.lengths(node) is None:
+            value = self.outer.value(node)
+            return value.repeat(self.own_lengths) if np.ndim(value) else value
+        if node.data == "name":
+            return as_numpy(ak.flatten(self.column(node, True), axis=1), name_of(node))
+        if node.data != "index":
+            return super().value(node)
+        parent, position = operands(node)
+        if (lengths := self.lengths(parent)) is None:
+            raise InputError(f"{_name_in(parent)} has fewer dimensions than indices")
+        elements, chosen = _Elements(self.outer, lengths).value(parent), self.value(position)
+        if is_boolean(chosen):
+            if not np.array_equal(lengths, self.own_lengths):
+                raise _unequal(node)
+            return np.ma.masked_where(~np.ma.filled(chosen, False), elements)
+        chosen, ends = np.ma.filled(chosen, -1), lengths.cumsum().repeat(self.own_lengths)
+        rows = ends - lengths.repeat(self.own_lengths) + chosen
+        padded = np.ma.concatenate([elements, np.ma.masked_all(1, elements.dtype)])
+        return padded[np.where((chosen >= 0) & (rows < ends), rows, -1)]
+
+
+def _unequal(node: Node) -> InputError:
+    names = sorted({name_of(own) for own in node.find_data("name")})
+    return InputError(f"the lists among {', '.join(names)} differ in length; use one collection")
 
 
 def _number(text: str) -> int | float:

@@ -1,7 +1,7 @@
 """The grammar of expressions: what analysts write for ROOT and for NumPy, where the two agree."""
 
 import keyword
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
@@ -39,6 +39,8 @@ NUMBER: /0[xX][0-9a-fA-F]+[uUlL]*|0[bB][01]+|(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?([f
 %ignore /\s+/
 """
 
+REDUCERS = ("sum", "max", "min", "count", "any", "all")
+_LIBRARIES = ("tmath::", "std::", "root::", "vecops::", "np.", "numpy.", "math.", "ak.")
 CONSTANTS = {"true": True, "True": True, "kTRUE": True}
 CONSTANTS |= {"false": False, "False": False, "kFALSE": False}
 
@@ -46,6 +48,7 @@ _ADVICE = {
     "^": "^ is a power in TTree::Draw and XOR in RDataFrame; write pow(x, y) or x**y for a power, "
     "and (a) != (b) for XOR",
     "=": "write == to compare",
+    "$": "of TTree::Draw's $ forms, write sum(x), max(x), min(x) or count(x)",
 }
 
 
@@ -105,12 +108,21 @@ def names_in(text: str) -> set[str]:
     return {name_of(node) for node in parse(text).find_data("name")} - CONSTANTS.keys()
 
 
+def function_of(call: Node) -> str:
+    return reduce(str.removeprefix, _LIBRARIES, str(call.children[0]).lower())
+
+
+def is_reduction(node: Node) -> bool:
+    return node.data == "call" and function_of(node) in REDUCERS and len(operands(node)) == 1
+
+
 def bare_names(text: str) -> set[str]:
-    """Those of them that stand somewhere without an index."""
-    tree = parse(text)
-    indexed = {id(node.children[0]) for node in tree.find_data("index")}
-    bare = (node for node in tree.find_data("name") if id(node) not in indexed)
-    return set(map(name_of, bare)) - CONSTANTS.keys()
+    """Those of them that stand somewhere for one value, and not for a list."""
+    names, pending = set(), [parse(text)]
+    for node in pending:
+        names |= {name_of(node)} if node.data == "name" else set()
+        pending += [] if is_reduction(node) else operands(node)[node.data == "index" :]
+    return names - CONSTANTS.keys()
 
 
 def quote(name: str) -> str:

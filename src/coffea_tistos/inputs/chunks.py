@@ -1,17 +1,19 @@
 """Reading a surveyed file, with its friends, a range of entries at a time."""
 
-from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel
 
 from ..counts import Branches, Column, Columns, Selector
 from ..errors import InputError, unknown
 from ..settings import Dataset, Events, Files, Range
 from ..settings.base import listed
+from . import lazy
 from .data_files import File
 from .filesets import as_datasets
 from .friends import OpenFriend, Rows, open_with_friends
@@ -176,3 +178,14 @@ def as_source(
     if others:
         raise InputError("this takes one dataset, but the fileset has several; pass one of them")
     return first
+
+
+def for_candidates(
+    compute: Callable[[Columns], Column], source: Dataset | Events, selector: Selector
+) -> Column:
+    """What `compute` gives for each chunk, joined; for dask-awkward, still to be computed."""
+    if lazy.is_lazy(source):
+        columns = lazy.zipped(lazy.needed(selector, Branches(source)))
+        return lazy.mapped(lambda branches: compute(selector.view(branches)), columns)
+    parts = [*map(compute, scan(source, selector))]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.zeros(0)])

@@ -124,11 +124,16 @@ def write_friend(path: PathLike, chunks: Iterable[Mapping[str, Array]], beside: 
             _write_tree(file, FRIEND_TREE, chunks)
 
 
+def _type_of(column: Any) -> object:
+    is_array = isinstance(column, np.ndarray)
+    return np.dtype((column.dtype, column.shape[1:])) if is_array else column.type.content
+
+
 def _write_tree(file: Any, name: str, chunks: Iterable[Mapping[str, Array]]) -> None:
     tree = None
     for chunk in chunks:
         if tree is None:
-            tree = file.mktree(name, {branch: own.dtype for branch, own in chunk.items()})
+            tree = file.mktree(name, {branch: _type_of(own) for branch, own in chunk.items()})
         tree.extend(chunk)
     if tree is None:
         raise InputError("the sample has no entries")

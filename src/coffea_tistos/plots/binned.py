@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from ..errors import InputError
 from ..settings import Axis
-from ..stats import Array, Status
+from ..stats import Array, Status, finite_edges
 from ..tables import Binned
 from .figures import literal, new_figure, ratio_panels
 
@@ -32,6 +32,17 @@ def draw_bins(ax: Axes | None, binned: Binned, **options: Any) -> Axes:
     return ax
 
 
+def draw_curve(ax: Axes | None, points: Binned, x: Array, curve: Array, **options: Any) -> Axes:
+    """`curve` has its values, and the bounds of its band."""
+    ax = draw_bins(ax, points, **options)
+    colour = ax.containers[-1][0].get_color()
+    ax.plot(x, curve[0], color=colour, lw=1.2)
+    ax.fill_between(x, curve[1], curve[2], color=colour, alpha=0.25, lw=0)
+    if options.get("label"):
+        ax.legend(loc="lower right")
+    return ax
+
+
 def overlay(ax: Axes, curves: Mapping[str, Binned], *, quantity: str = "") -> None:
     for i, (label, binned) in enumerate(curves.items()):
         shift = 0.6 * ((i + 0.5) / len(curves) - 0.5)
@@ -44,12 +55,7 @@ def overlay(ax: Axes, curves: Mapping[str, Binned], *, quantity: str = "") -> No
 
 
 def drawn_edges(axis: Axis) -> Array:
-    """An open end is drawn as wide as the bin beside it."""
-    edges = np.array(axis.edges, float)
-    finite = edges[np.isfinite(edges)]
-    widths = np.diff(finite) if len(finite) > 1 else [1.0]
-    ends = (finite[0] - widths[0], finite[-1] + widths[-1]) if len(finite) else (0, 1)
-    return np.nan_to_num(edges, neginf=ends[0], posinf=ends[1])
+    return finite_edges(axis.edges)
 
 
 def label_axis(side: matplotlib.axis.Axis, axis: Axis) -> None:
@@ -93,11 +99,13 @@ def _draw_map(ax: Axes, binned: Binned, flagged: Array, **options: Any) -> None:
         label_axis(side, axis)
     if small and len(axes[0]) > 6:
         ax.tick_params("x", labelrotation=45)
+    others = binned.other_errors()
     for i, j in zip(*np.nonzero(np.isfinite(value) & small), strict=True):
         star = "*" if flagged[i, j] else ""
-        text = f"{value[i, j]:.3f}{star}\n±{error[i, j]:.3f}"
+        text = f"{value[i, j]:.3f}{star}\n±{error[i, j]:.3f}" + " stat" * bool(others)
+        text += "".join(f"\n±{own[i, j]:.3f} {name}" for name, own in others.items())
         colour = "white" if mesh.norm(value[i, j]) < 0.55 else "black"
-        size = min(10, 75 / len(axes[0]), 90 / len(axes[1]))
+        size = min(10, 75 / len(axes[0]), 90 / len(axes[1])) * (0.7 if others else 1)
         ax.text(i + 0.5, j + 0.5, text, ha="center", va="center", color=colour, size=size)
 
 

@@ -5,25 +5,20 @@ job, so the command line's threads do without.
 """
 
 from collections.abc import Callable, Collection, Hashable, Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import awkward as ak
-
 from ..counts import (
-    STRUCTURE,
     Branches,
     Column,
     Columns,
     Counts,
     Input,
-    Recipe,
     Recipes,
-    is_computed,
 )
 from ..counts.drawing import Draw
 from ..counts.filling import empty_counts, fill, place, unknown_flags
+from ..inputs import lazy
 from ..inputs.chunks import Chunk
 from ..inputs.data_files import identity_of
 from ..inputs.wide_trees import fast_zlib
@@ -31,9 +26,8 @@ from ..settings import Events, Flags
 
 NOMINAL = "nominal"
 Filled = dict[tuple[str, str], Counts]  # by the recipe's name and the variation of the weights
-FAN_IN = 8
 CHECKED = "tistos_checked"  # in a chunk's metadata
-_EVERYTHING, _SELECTION, _WEIGHT = "all events", "the selection", "the weight "
+_SELECTION, _WEIGHT = "the selection", "the weight "
 Resolved = Mapping[str, Flags]
 Variations = Mapping[str, Column]
 Work = Callable[[bool, Branches, Variations, Column], object]
@@ -48,7 +42,7 @@ class Filler:
 
     def _resolved(self, names: Collection[str]) -> Resolved:
         if (key := tuple(names)) not in self._flags:
-            self._flags[key] = {n: own.trigger.resolve(names) for n, own in self.recipes.items()}
+            self._flags[key] = {n: own.flags(names) for n, own in self.recipes.items()}
         return self._flags[key]
 
     def fill(self, events: Events, weights: Variations, selection: Column) -> Filled:
@@ -56,9 +50,9 @@ class Filler:
         if hasattr(selection, "require"):  # coffea's PackedSelection
             selection = selection.all(*selection.names)
         branches = Branches(events)
-        is_lazy, flags = hasattr(events, "npartitions"), self._resolved(branches)
+        flags = self._resolved(branches)
         work = partial(_fill_chunk, self.recipes, flags)
-        if not is_lazy:
+        if not lazy.is_lazy(events):
             return work(_is_checked(events), branches, weights, selection)
         needed = _needed(self.recipes, flags, branches), _hints(self.recipes, flags, branches)
         total = _summed(work, *needed, weights, selection)
@@ -66,7 +60,7 @@ class Filler:
 
     def process(self, events: Events) -> dict[str, Any]:
         """``{dataset: {name: counts}}``, but apply_to_fileset adds the dataset's name itself."""
-        if (is_lazy := hasattr(events, "npartitions")) or len(events):
+        if (is_lazy := lazy.is_lazy(events)) or len(events):
             filled = self.fill(events, {NOMINAL: None}, None)
             counts = {name: filled[name, NOMINAL] for name in self.recipes}
         else:
@@ -129,33 +123,17 @@ def _fill_chunk(
 
 
 def _needed(recipes: Recipes, flags: Resolved, branches: Branches) -> dict[str, Column]:
-    """The branches, and the values of the functions; all events if one cannot be followed."""
-    events, columns = branches.events, dict[str, Column]()
+    columns = dict[str, Column]()
     for name, recipe in recipes.items():
         lines = *flags[name].conditions.values(), *flags[name].filters.values()
-        names = recipe.needs(branches, *recipe.quantities(), *lines)
-        names |= {recipe.structure(branches)} if isinstance(recipe.candidates, str) else set()
-        columns |= {name: branches[name] for name in sorted(names)}
-        for function in recipe.functions:
-            column = None
-            with suppress(Exception):  # a real fault shows again on the data
-                column = function.call(branches.shown(partial(_only_stored, recipe)))
-            if not hasattr(column, "npartitions"):
-                return {_EVERYTHING: events}
-            columns[function.fingerprint] = column
-    structure = {STRUCTURE: ak.local_index(events, axis=1)} if events.ndim > 1 else {}
-    return columns | structure or {_EVERYTHING: events}
+        columns |= lazy.needed(recipe, branches, *lines)
+    return {lazy.EVERYTHING: branches.events} if lazy.EVERYTHING in columns else columns
 
 
 def _hints(recipes: Recipes, flags: Resolved, branches: Branches) -> dict[str, Column]:
     """The branches that only the tests of the assumptions read."""
     each = (own.needs(branches, *flags[name].hints.expressions) for name, own in recipes.items())
     return {name: branches[name] for names in each for name in sorted(names)}
-
-
-def _only_stored(recipe: Recipe, name: str) -> None:
-    if is_computed(name, recipe.define, recipe.candidates):
-        raise LookupError(name)
 
 
 def _summed(
@@ -166,24 +144,18 @@ def _summed(
     selection: Column,
 ) -> Any:
     """A `dask.delayed` of the sum of the work on each partition."""
-    from coffea.processor import accumulate
     from dask.delayed import delayed
 
     given = {_WEIGHT + name: own for name, own in weights.items()} | {_SELECTION: selection}
     columns = found | {name: own for name, own in given.items() if own is not None}
     each = delayed(partial(_on_partition, work, [*weights]), traverse=False)
-    first, *others = ak.zip(columns, depth_limit=1).to_delayed()
-    if hints.keys() - columns.keys() and _EVERYTHING not in columns:
-        first, *_ = ak.zip(hints | columns, depth_limit=1).to_delayed()
-    sums = [each(True, first), *(each(False, partition) for partition in others)]
-    while len(sums) > 1:
-        sums = [delayed(accumulate)(sums[i : i + FAN_IN]) for i in range(0, len(sums), FAN_IN)]
-    return sums[0]
+    first, *others = lazy.zipped(columns).to_delayed()
+    if hints.keys() - columns.keys() and lazy.EVERYTHING not in columns:
+        first, *_ = lazy.zipped(hints | columns).to_delayed()
+    return lazy.summed([each(True, first), *(each(False, partition) for partition in others)])
 
 
 def _on_partition(work: Work, varied: list[str], check: bool, part: Column) -> object:
     columns = {name: part[name] for name in part.fields}
     weights = {name: columns.get(_WEIGHT + name) for name in varied}
-    return work(
-        check, Branches(columns.get(_EVERYTHING, columns)), weights, columns.get(_SELECTION)
-    )
+    return work(check, lazy.branches_of(part), weights, columns.get(_SELECTION))

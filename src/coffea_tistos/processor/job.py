@@ -52,7 +52,7 @@ class Job:
         found = survey(dataset, wanted, event_id=ids, skip_bad_files=skip, mapper=mapper)
         files = [file for file in found.files if file.steps]
         for recipe in recipes.values():
-            check_lines(recipe.trigger, files, exist=False, alike=True)
+            check_lines(recipe, files, exist=False, alike=True)
             check_branches(recipe, files)
         tasks = split(files, wanted, execution.workers.processes, whole=skip)
         if execution.checkpoint:
@@ -185,7 +185,7 @@ def plan_jobs(
         jobs[name] = Job.plan(recipes, dataset.named(name), own)
     files = [file for job in jobs.values() for file in job.survey.files]
     for recipe in recipes.values():
-        check_lines(recipe.trigger, files, exist=whole, alike=summed)
+        check_lines(recipe, files, exist=whole, alike=summed)
     return jobs
 
 

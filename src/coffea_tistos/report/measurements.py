@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import plots
 from ..counts import Loss
+from ..efficiency.closure import Closure
 from ..efficiency.estimate import Estimate
 from ..files import PathLike, check_writable, protecting
 from ..fit.results import FitResult
@@ -70,6 +71,12 @@ def show_efficiencies(page: Page, result: Findings, name: str) -> None:
     for axis in result.axes if by_dataset else ():
         with page.axes(titled(f"Datasets against {axis.name}", name)) as ax:
             plots.overlay(ax, {n: own.project(axis.name) for n, own in by_dataset.items()})
+
+
+def show_closure(page: Page, closure: Closure, name: str) -> None:
+    page.table(titled("TISTOS totals against the truth", name), closure.table())
+    with page.axes(titled("Closure against the number of bins", name)) as ax:
+        closure.plot(ax)
 
 
 def show_map(page: Page, estimate: Estimate, caption: str) -> None:

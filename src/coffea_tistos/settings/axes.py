@@ -179,6 +179,30 @@ def position_of(axes: Sequence[Axis], name: str) -> int:
     return names.index(name)
 
 
+def contents_on(axes: Sequence[Axis], spectrum: Any) -> Array:
+    """Those of an array, or of a histogram that has these bins."""
+    spectrum = spectrum.to_hist() if hasattr(spectrum, "to_hist") else spectrum
+    if not hasattr(spectrum, "axes"):
+        return np.asarray(spectrum, float)
+    names = [axis.name for axis in axes]
+    if sorted(getattr(axis, "name", "") for axis in spectrum.axes) == sorted(names):
+        spectrum = spectrum.project(*names)
+    for ours, theirs in zip(axes, spectrum.axes, strict=False):
+        if is_category(ours):
+            own = theirs if is_category(theirs) else np.ceil(theirs.edges[:-1]).astype(int)
+            is_alike = [*map(str, ours)] == [*map(str, own)]
+        else:  # ROOT has no open ends
+            known = np.isfinite(ours.edges)
+            is_alike = len(ours) == len(theirs) and np.allclose(
+                theirs.edges[known], ours.edges[known], 1e-6
+            )
+        if not is_alike:
+            raise InputError(
+                f"the spectrum has other bins in {ours.name}; fill it on the map's axes"
+            )
+    return np.asarray(spectrum.values(), float)
+
+
 def same_bins(first: Sequence[Axis], second: Sequence[Axis]) -> bool:
     own, other = ([describe_axis(axis, label=False) for axis in axes] for axes in (first, second))
     return own == other

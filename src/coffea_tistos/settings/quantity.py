@@ -9,6 +9,7 @@ from pydantic import PlainValidator, WithJsonSchema
 
 from ..errors import InputError
 from .base import Items, Several, Takes, listed
+from .lookups import to_lookup
 
 Events: TypeAlias = Any  # NanoEvents, an awkward array, a DataFrame or a dict; most have no types
 
@@ -58,11 +59,20 @@ _WRITTEN = WithJsonSchema({"type": ["string", "number"]})
 Quantity = Annotated[str | Function | Derived, PlainValidator(to_quantity), _WRITTEN]
 QuantityLike = Quantity | float | Callable[[Events], object]
 Quantities = Takes[Several[QuantityLike], Items[Quantity]]
-Definitions = Takes[Mapping[str, QuantityLike], dict[str, Quantity]]
+_check = PlainValidator(
+    lambda own: to_lookup(own) or to_quantity(own), str | float | dict[str, Any]
+)
+Defined = dict[str, Annotated[str | Function | Derived, _check]]
+DefineLike = Mapping[str, Any]  # quantities, correctionlib's corrections, and PileUp
+Definitions = Takes[DefineLike, Defined]
 
 
 def to_quantities(given: Several[QuantityLike]) -> tuple[Quantity, ...]:
     return tuple(map(to_quantity, listed(given)))
+
+
+def to_definitions(given: DefineLike | None) -> dict[str, Quantity]:
+    return {name: to_lookup(own) or to_quantity(own) for name, own in (given or {}).items()}
 
 
 def label_of(quantity: Quantity) -> str:

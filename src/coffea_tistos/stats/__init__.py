@@ -4,6 +4,7 @@ from .arrays import (
     Array,
     diagonal_blocks,
     effective_size,
+    finite_edges,
     hash_rows,
     normalised,
     ratio_or_zero,

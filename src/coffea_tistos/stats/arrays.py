@@ -36,6 +36,14 @@ def rebinned(contents: Array, old: Array, new: Array) -> Array:
     return np.diff(below)
 
 
+def finite_edges(edges: Array) -> Array:
+    """An open end becomes as wide as the bin beside it."""
+    finite = edges[np.isfinite(edges)]
+    widths = np.diff(finite) if len(finite) > 1 else [1.0]
+    ends = (finite[0] - widths[0], finite[-1] + widths[-1]) if len(finite) else (0, 1)
+    return np.nan_to_num(edges, neginf=ends[0], posinf=ends[1])
+
+
 def sums_of(histogram: Any) -> tuple[Array, Array]:
     """Its values and variances; Poisson's if it has none."""
     values, variances = histogram.values(), histogram.variances()

@@ -60,6 +60,12 @@ def generalised_wilson(
     return np.minimum(low, inside / n), np.maximum(high, inside / n)
 
 
+def variance_at(p: Array, k: Array, f: Array, var_k: Array, var_f: Array, cov: Array) -> Array:
+    """That of k / (k + f) if the truth is p, as in `generalised_wilson`."""
+    excess = (1 - p) ** 2 * (var_k - k) + p**2 * (var_f - f) - 2 * p * (1 - p) * cov
+    return ((k + f) * p * (1 - p) + excess) / (k + f) ** 2
+
+
 def _floats(*given: ArrayLike) -> tuple[Array, ...]:
     return np.broadcast_arrays(*(np.asarray(x, dtype=float) for x in given))
 

@@ -23,6 +23,7 @@ class Status(StrEnum):
     COARSE_MASS_AXIS = "coarse_mass_axis"
     UPSTREAM_FILTER = "upstream_filter"
     UNEQUAL_CONDITIONS = "unequal_conditions"
+    INCOMPLETE_MAP = "incomplete_map"
     INVALID = "invalid_use_fit_and_count"
     NO_TISTOS = "no_tistos"
     NO_SIGNAL = "no_signal"
@@ -50,6 +51,8 @@ MEANINGS = {
     Status.COARSE_MASS_AXIS: "the peak lies within two mass bins; raise `bins` in the model",
     Status.UPSTREAM_FILTER: "an earlier level filtered the sample by unknown lines; use `given`",
     Status.UNEQUAL_CONDITIONS: "data and simulation passed different levels; cut both alike",
+    Status.INCOMPLETE_MAP: "the map has no value for some candidates, and the interval allows for "
+    "any; extend the map, cut them away, or use `clamp`",
     Status.TAGS_DISAGREE: "the TOS efficiency depends on which line gave the TIS",
     Status.INVALID: "the mass shapes depend on the bin, which sPlot forbids; use fit-and-count",
     Status.NO_TISTOS: "there is no TISTOS signal, so the number of selected candidates is unknown",

@@ -17,7 +17,9 @@ from ..processor.execution import Execution
 from ..processor.job import Job
 from ..settings import Dataset, Source
 from .overlaps import check_apart, overlap_recipe
-from .parts import NOMINAL, StudyDataset, samples_of
+from .parts import NOMINAL, StudyDataset
+
+Sums = Collection[Collection[str]]
 
 
 class Key(NamedTuple):
@@ -32,14 +34,15 @@ class Plan:
     """The jobs of a study, and for each key the jobs and the name under which it is filled."""
 
     measurements: Mapping[Key, Measurement]
+    datasets: Mapping[str, StudyDataset]
     folder: Path | None
     jobs: list[Job] = field(default_factory=list)
     filled_as: dict[Key, list[tuple[int, str]]] = field(default_factory=dict)
     summed: dict[str, list[str]] = field(default_factory=dict)  # whose overlap each name counts
 
-    def add(self, datasets: Mapping[str, StudyDataset], execution: Execution) -> None:
-        """Plan the jobs that fill the measurements from these datasets."""
-        measurements, folder = self.measurements, self.folder
+    def add(self, sums: Sums, execution: Execution) -> None:
+        """Plan the jobs that fill the measurements from datasets, some of which are summed."""
+        measurements, datasets, folder = self.measurements, self.datasets, self.folder
         apart = any(
             own.recipe.functions or own.adjust_for or own.event_id for own in measurements.values()
         )
@@ -53,23 +56,22 @@ class Plan:
                 name = json.dumps([key.measurement, key.dataset, recipe.identity])
                 recipes.setdefault(name, recipe)
                 self.filled_as.setdefault(key, []).append((i, name))
-            recipes |= self._overlaps({n: own for n, own in datasets.items() if n in owners})
+            recipes |= self._overlaps({n: own for n, own in datasets.items() if n in owners}, sums)
             resumable = not any(recipe.functions for recipe in recipes.values())
             checkpoint = folder / f"checkpoint-{i}" if folder and resumable else None
             own = replace(execution, checkpoint=checkpoint)
             self.jobs.append(Job.plan(recipes, files, own))
 
-    def _overlaps(self, sharing: Mapping[str, StudyDataset]) -> dict[str, Recipe]:
+    def _overlaps(self, sharing: Mapping[str, StudyDataset], sums: Sums) -> dict[str, Recipe]:
         """What to count for the datasets of one sample that share these files."""
         recipes, like = {}, next(iter(self.measurements.values())).recipe
-        for sample in samples_of(sharing).values():
-            if len(names := sample.datasets) > 1:
+        for summed in sums:
+            if len(names := [name for name in summed if name in sharing]) > 1:
                 self.summed[key := json.dumps([*names, len(self.jobs)])] = names
                 recipes[key] = overlap_recipe({name: sharing[name] for name in names}, like)
         return recipes
 
-    def files_of(self, measurement: str, datasets: Collection[str]) -> list[File]:
-        keys = (Key(measurement, NOMINAL, dataset) for dataset in datasets)
+    def files_of(self, keys: Collection[Key]) -> list[File]:
         jobs = {i: self.jobs[i] for key in keys for i, _ in self.filled_as.get(key, ())}
         return [file for job in jobs.values() for file in job.survey.files]
 
@@ -83,7 +85,8 @@ class Plan:
         own, plain = self.measurements[key], self.measurements.get(key._replace(variation=NOMINAL))
         if plain is None or own.recipe.identity != plain.recipe.identity:
             return False
-        return (own.background, own.alternatives) == (plain.background, plain.alternatives)
+        how = "background", "alternatives", "unfiltered", "min_entries"
+        return all(getattr(own, name) == getattr(plain, name) for name in how)
 
     def _path(self, job: Job, name: str) -> Path | None:
         """Where counts are kept. What a Python function does cannot be known, so those are not."""

@@ -12,10 +12,11 @@ from ..background.method import Background
 from ..background.parts import Index
 from ..counts.lumi_mask import LumiMask
 from ..errors import InputError, prefixed
-from ..maps.scale_factors import RESERVED
+from ..maps.exports import RESERVED
 from ..measurement import Measurement
-from ..settings import SIMULATION, Dataset, Quantity
+from ..settings import SIMULATION, Dataset, Quantity, TisTos
 from ..settings.base import Items, Text, anchored, listed
+from ..settings.quantity import Defined
 from .variations import Refit, Variation
 
 NOMINAL = "nominal"
@@ -40,7 +41,7 @@ class StudyDataset(Dataset):
     luminosity: PositiveFloat = 1.0
     cuts: Items[Quantity] = ()
     weights: Items[Quantity] = ()
-    define: dict[str, Quantity] = {}
+    define: Defined = {}
     lumi_mask: Annotated[LumiMask, PlainValidator(_to_mask, str)] | None = None
     background: AnyMethod | None = None
 
@@ -97,17 +98,27 @@ class StudyMeasurement(Measurement):
         with prefixed("refit"):
             self._methods(Variation())
         for name, variation in self.variations.items():
-            if name == NOMINAL or (variation.source or name) in RESERVED:
+            if name == NOMINAL or RESERVED.fullmatch(variation.source or name):
                 raise InputError(f"the variation {name} needs another name or source")
             if not variation.model_fields_set - {"source", "applies_to"}:
                 raise InputError(f"the variation {name} changes nothing")
             with prefixed(f"variation {name}"):
                 self._methods(variation)
+                Measurement.parse(self.part(Measurement) | variation.settings(self))
+                if variation.closure and variation.model_fields_set - {"source", "closure"}:
+                    raise InputError("`closure` stands alone, or with a `source`")
+                if variation.closure and not isinstance(self.trigger, TisTos):
+                    raise InputError("closure is for TISTOS; tag and probe counts the truth itself")
         return self
 
     @property
     def sources(self) -> dict[str, str]:
         return {name: variation.source or name for name, variation in self.variations.items()}
+
+    @property
+    def estimated(self) -> list[str]:
+        """The nominal measurement, and the variations that have results of their own."""
+        return [NOMINAL, *(name for name, own in self.variations.items() if not own.closure)]
 
     def _change(self, name: str, *, simulated: bool) -> Variation:
         change = self.variations.get(name, Variation())
@@ -161,10 +172,10 @@ class StudyMeasurement(Measurement):
             "background": method,
             "alternatives": list({id(other): other for other in others}.values()),
             "axes": self.axes if axes is None else axes,
-            "candidates": change.candidates or self.candidates,
             "cuts": (*listed(dataset.lumi_mask), *dataset.cuts, *cuts, *inherited),
             "weights": (*weights, *change.more_weights),
-            "define": {**define, **self.define, **dataset.define},
-        }
+            "define": {**define, **self.define, **dataset.define, **change.define},
+            "subsamples": True,
+        } | change.settings(self)
         changed |= {"adjust_for": (), "adjustment": None} if serves else {}
         return Measurement.parse(self.part(Measurement) | changed)

@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 
 from .. import plots
-from ..files import PathLike, slug, write_json
+from ..efficiency.shifts import RULE
+from ..files import PathLike, write_json
 from ..folders import Folder, holds
-from ..maps.scale_factors import RULE, Systematics, write_corrections
+from ..maps.exports import write_corrections
+from ..maps.systematics import Systematics
 from ..output.printing import remarks
 from ..report import measurements as show
 from ..report.measurements import titled
 from ..report.page import Page, write_page
 from ..result import Result
 from ..settings.axes import describe_axis, same_bins
-from ..tables import TITLES
+from ..tables import TITLES, Table, number
 from .outcome import Outcome
 from .parts import NOMINAL, StudySample
-
-FORMAT, KIND = 1, "a study summary"
+from .storage import FORMAT, KIND, result_path
 
 
 def folder_of(output: PathLike, *, exports: bool) -> Folder:
@@ -43,9 +44,29 @@ def save_study(folder: Path, outcome: Outcome) -> None:
     for measurement, samples in outcome.results.items():
         for name, varied in samples.items():
             for variation, result in varied.items():
-                parts = map(slug, (measurement, name.replace(" ", "_", 1), variation))
-                result.save(folder.joinpath("results", *parts).with_suffix(".json"))
-    header = {"format": FORMAT, "kind": KIND, "rule": RULE}
+                result.save(result_path(folder, measurement, name, variation))
+        closures: dict[str, None] = {}
+        for name, truths in outcome.truths.get(measurement, {}).items():
+            for variation, kind in (
+                (variation, kind) for variation, own in truths.items() for kind in own
+            ):
+                truths[variation][kind].save(
+                    result_path(folder, measurement, name, variation, kind)
+                )
+                closures[variation] = None
+        summary[measurement] |= {"sources": outcome.sources[measurement], "closures": [*closures]}
+    described = {
+        name: vars(own) | {"simulation": own.simulation and own.simulation.name}
+        for name, own in outcome.samples.items()
+    }
+    policies = {"empty_bins": outcome.empty_bins, "out_of_range": outcome.out_of_range}
+    header = {
+        "format": FORMAT,
+        "kind": KIND,
+        "rule": RULE,
+        "samples": described,
+        "policies": policies,
+    }
     write_json(folder / "summary.json", header | {"measurements": summary})
     if corrections := outcome.corrections()[0]:
         write_corrections(folder / "scale_factors.json", corrections)
@@ -53,7 +74,7 @@ def save_study(folder: Path, outcome: Outcome) -> None:
 
 def _stored(found: Systematics) -> dict[str, object]:
     shown = {name: getattr(found.nominal, name) for name in ("value", "low", "high", "status")}
-    shifts = {"variations": found.variations, "sources": found.sources}
+    shifts = {"variations": found.variations, "errors": found.errors, "sources": found.sources}
     return shown | shifts | {"systematic": found.combined}
 
 
@@ -66,7 +87,7 @@ def attention(outcome: Outcome) -> list[str]:
                 for remark in remarks(result):
                     first.setdefault((measurement, sample, remark), name * (name != NOMINAL))
     found = [f"{titled(*where[:2], name)}: {where[2]}" for where, name in first.items()]
-    return found + outcome.corrections()[1]
+    return found + outcome.export_notes()
 
 
 def write_report(folder: Path, outcome: Outcome, title: str, style: str, all_fits: bool) -> None:
@@ -82,6 +103,9 @@ def write_report(folder: Path, outcome: Outcome, title: str, style: str, all_fit
                 page.section(f"Efficiencies in {sample}")
                 show.show_efficiencies(page, varied[NOMINAL], sample)
                 _show_variations(page, varied, sample)
+            for dataset, found in outcome.closures.get(measurement, {}).items():
+                page.section(f"Closure in {dataset}")
+                show.show_closure(page, found, dataset)
             for part in (part for part in outcome.parts() if part[0] == measurement):
                 _show_uncertainties(page, outcome, *part)
             page.section("Fits, cut flow and settings")
@@ -98,7 +122,11 @@ def _distinct(varied: dict[str, Result]) -> dict[str, Result]:
 
 def _show_variations(page: Page, varied: dict[str, Result], sample: str) -> None:
     kind, nominal = next(iter(varied[NOMINAL].items()))
-    alike = {name: own[kind] for name, own in varied.items() if same_bins(own.axes, nominal.axes)}
+    alike = {
+        name: own[kind]
+        for name, own in varied.items()
+        if kind in own and same_bins(own.axes, nominal.axes)
+    }
     for axis in nominal.axes if len(alike) > 1 else ():
         with page.axes(f"Methods and variations against {axis.name}, {sample}") as ax:
             plots.overlay(ax, {name: own.project(axis.name) for name, own in alike.items()})
@@ -154,3 +182,14 @@ def _show_systematics(page: Page, views: dict[str, Systematics], caption: str) -
     for view, found in views.items():
         shifts = found.sources | ({"systematic": found.combined} if found.sources else {})
         show.show_numbers(page, f"{caption}, {view}", found.nominal, shifts)
+    if shifts_by_name := views["total"].nominal.shifts:
+        rows = (
+            [
+                name,
+                own.source,
+                *(number(x, ".5f") for x in (own.value, own.variance**0.5, own.kept)),
+            ]
+            for name, own in shifts_by_name.items()
+        )
+        header = ["variation", "source", "shift", "its error", "beyond noise"]
+        page.table(f"{caption}: variations of the total", Table(header, rows))

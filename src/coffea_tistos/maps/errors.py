@@ -1,0 +1,99 @@
+"""The errors of each candidate's weight: its interval, its replicas, and its variations."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..efficiency.estimate import Estimate
+from ..efficiency.shifts import by_source, filled
+from ..efficiency.uncertain import MAX_MODES, Link, Sparse, measured, terms_of
+from ..stats import Array, z_score
+from .kinds import BinnedMap, Map
+from .weighting import Weighed, Weighting
+
+BLOCK = 2**21  # numbers in memory at a time
+Changes = Callable[[Map], Array]  # of a map's flattened numbers, with one more axis first
+
+
+def interval(weighed: Weighed) -> list[Array]:
+    """Each weight's statistical bounds. Two particles in one bin share its error."""
+    from scipy.sparse import csr_array
+
+    (first, points), *others = weighed.leaves
+    if not others and isinstance(first, BinnedMap) and not first.interpolate:
+        return [
+            np.append(own, np.nan)[points.bin] for own in (first.estimate.low, first.estimate.high)
+        ]
+    n, matrices = len(weighed.value), dict[bytes, tuple[Estimate, Sparse]]()
+    for each, index, slope in weighed.slopes():
+        where = np.arange(n).repeat(index.shape[1]), index.ravel()
+        matrix = csr_array((slope.ravel(), where), (n, (own := each.estimate).value.size))
+        matrices[own.key] = own, matrix + matrices[own.key][1] if own.key in matrices else matrix
+    squares = np.zeros((2, n))
+    for own, by in matrices.values():
+        z, halves = z_score(own.confidence), [own.value - own.low, own.high - own.value]
+        alone = np.nan_to_num(halves).reshape(2, -1) ** 2 - z**2 * own.shared_variance
+        squares += (by.maximum(0).power(2) @ alone.T + by.minimum(0).power(2) @ alone[::-1].T).T
+        step = BLOCK // max(len(own.coupling), 1)
+        for rows in (slice(start, start + step) for start in range(0, n, step)):
+            shared = by[rows] @ own.flat_factors
+            squares[:, rows] += z**2 * ((shared @ own.coupling) * shared).sum(axis=1)
+    down, up = np.sqrt(squares.clip(0))
+    ceiling = 1 if weighed.ceiling == 1 else np.inf
+    return [(weighed.value - down).clip(0), (weighed.value + up).clip(max=ceiling)]
+
+
+def moved(weighed: Weighed, changes: Changes) -> Array:
+    """In single precision, as changes x candidates."""
+    n, widest = (
+        len(changes(weighed.leaves[0].map)),
+        max(own.numbers.size for _, own in weighed.leaves),
+    )
+    found, step = np.empty((n, len(weighed.value)), np.float32), BLOCK // max(widest, 1) + 1
+    for part in (slice(start, start + step) for start in range(0, n, step)):
+        found[part] = weighed.moved(lambda each: changes(each)[part])  # noqa: B023, used at once
+    return found
+
+
+def _for_each(weighting: Weighting, changes: Sequence[Array]) -> Changes:
+    maps, tables = weighting.maps, [np.nan_to_num(own) for own in changes]
+    return lambda each: next(own for other, own in zip(maps, tables, strict=True) if other is each)
+
+
+def replicas(weighting: Weighting, n: int, seed: int) -> Changes:
+    each = ((own.estimate, own.estimate.replicas(n, seed=seed)) for own in weighting.maps)
+    return _for_each(weighting, [(drawn - own.value).reshape(n, -1) for own, drawn in each])
+
+
+def sources(weighting: Weighting) -> tuple[list[str], Changes]:
+    """Those of one name move all maps together."""
+    each = [own.estimate for own in weighting.maps]
+    joint = {}
+    for name, shift in (item for own in each for item in own.shifts.items()):
+        parts = (
+            filled(own.shifts[name].kept) if name in own.shifts else 0 * own.value for own in each
+        )
+        joint[name] = shift._replace(kept=np.concatenate([np.ravel(own) for own in parts]))
+    found, ends = by_source(joint), np.cumsum([own.value.size for own in each])
+    table = np.reshape([*found.values()], (len(found), ends[-1]))
+    return [*found], _for_each(weighting, np.split(table, ends[:-1], axis=1))
+
+
+def modes(weighting: Weighting) -> Changes:
+    """Independent statistical changes. Of too many, random ones stand for all."""
+    estimates = [own.estimate for own in weighting.maps]
+    rows = [np.arange(own.value.size) for own in estimates]
+    links = (Link(own, i, i, np.ones(len(i))) for own, i in zip(estimates, rows, strict=True))
+    terms = [terms_of([link], len(link.ours)) for link in links]
+    roots = {root.key: root for own in terms for root, _ in measured(own) if (root.error > 0).any()}
+    if sum(np.isfinite(root.value).sum() for root in roots.values()) > MAX_MODES:
+        drawn = [own.deviations(MAX_MODES, 0) / np.sqrt(MAX_MODES) for own in estimates]
+        return _for_each(weighting, drawn)
+    found, tables = {key: root.modes() for key, root in roots.items()}, []
+    for own, by in zip(estimates, terms, strict=True):
+        size = own.value.size
+        parts = (
+            (by[k][1] @ m.T).T if k in by else np.zeros((len(m), size)) for k, m in found.items()
+        )
+        tables.append(np.vstack([np.zeros((0, size)), *parts]))
+    return _for_each(weighting, tables)

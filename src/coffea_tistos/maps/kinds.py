@@ -1,0 +1,163 @@
+"""The kinds of maps. Each gives values, and says how they follow the numbers of its `estimate`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import hist
+import numpy as np
+
+from ..counts import bin_number, flat_bin
+from ..efficiency.estimate import Estimate
+from ..efficiency.shifts import Shift
+from ..settings import Axis, is_category
+from ..settings.lookups import Correction
+from ..stats import Array, finite_edges
+from ..tables import SCALE_FACTOR
+from .turn_on import TurnOn
+
+
+class Points(NamedTuple):
+    """A `value` changes by its row of `slope` times those `numbers` of the estimate."""
+
+    value: Array
+    numbers: Array
+    slope: Array
+    bin: Array  # -1 outside the map
+
+    def taken(self, rows: Array, absent: float) -> "Points":
+        """The row -1 is a particle that is not there."""
+        both = zip(self, (absent, 0, 0, 0), strict=True)
+        return Points(*(np.insert(own, len(own), blank, axis=0)[rows] for own, blank in both))
+
+    def moved(self, changes: Array) -> Array:
+        """For changes of the estimate's flattened numbers, with one more axis first."""
+        return self.value + np.einsum("cnk,nk->cn", changes[:, self.numbers], self.slope)
+
+
+class Map(Protocol):
+    @property
+    def estimate(self) -> Estimate: ...
+    @property
+    def axes(self) -> tuple[Axis, ...]: ...
+    @property
+    def variables(self) -> Sequence[str]: ...
+    @property
+    def is_efficiency(self) -> bool: ...
+    def at(self, columns: Sequence[Array]) -> Points: ...
+
+
+@dataclass(frozen=True)
+class BinnedMap:
+    estimate: Estimate
+    clamp: bool = False
+    interpolate: bool = False
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.estimate.axes
+
+    @property
+    def variables(self) -> list[str]:
+        return [axis.name for axis in self.axes]
+
+    @property
+    def is_efficiency(self) -> bool:
+        return self.estimate.is_efficiency
+
+    def at(self, columns: Sequence[Array]) -> Points:
+        bins = flat_bin(self.axes, columns, clamp=self.clamp)
+        table = np.append(self.estimate.value, np.nan)
+        value, index = table[bins], bins.clip(0)[:, None]
+        if not self.interpolate:
+            return Points(value, index, np.isfinite(value)[:, None] * 1.0, bins)
+        index, slope = 0 * index, np.isfinite(value)[:, None] * 1.0
+        for axis, column in zip(self.axes, columns, strict=True):
+            near, shares = _neighbours(axis, column)
+            width = index.shape[1] * near.shape[1]
+            index = (index[:, :, None] * len(axis) + near[:, None]).reshape(-1, width)
+            slope = (slope[:, :, None] * shares[:, None]).reshape(-1, width)
+        slope *= np.isfinite(table[index])
+        slope /= slope.sum(axis=1, keepdims=True).clip(1e-300)
+        return Points((np.nan_to_num(table[index]) * slope).sum(1) + 0 * value, index, slope, bins)
+
+
+def _neighbours(axis: Axis, values: Array) -> tuple[Array, Array]:
+    """The bins whose centres lie around each value, and their shares."""
+    if is_category(axis):
+        return (bin_number(axis, values)[:, None] - 1).clip(0), np.ones((len(values), 1))
+    position = np.nan_to_num(np.interp(values, centres_of(axis), np.arange(len(axis))))
+    near = np.minimum(position.astype(int)[:, None] + [0, 1], len(axis) - 1)
+    return near, np.column_stack([1 - position % 1, position % 1])
+
+
+def centres_of(axis: Axis) -> Array:
+    edges = finite_edges(axis.edges)
+    return np.array(list(axis)) if is_category(axis) else (edges[1:] + edges[:-1]) / 2
+
+
+@dataclass(frozen=True)
+class CurveMap:
+    """The curve goes on beyond the bins that it was fitted to."""
+
+    turn_on: TurnOn
+    clamp: bool = False
+    is_efficiency = True
+
+    @property
+    def estimate(self) -> Estimate:
+        return self.turn_on.estimate
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.turn_on.efficiency.axes
+
+    @property
+    def variables(self) -> list[str]:
+        return [axis.name for axis in self.axes]
+
+    def at(self, columns: Sequence[Array]) -> Points:
+        others, curve, rest = self.turn_on.other_axes, self.turn_on.curve, list(columns)
+        x = rest.pop(self.variables.index(self.turn_on.axis.name)).astype(float)
+        bins = flat_bin(others, rest, clamp=self.clamp) if others else np.zeros(len(x), int)
+        bins = np.where(np.isfinite(x), bins, -1)
+        index = bins.clip(0)[:, None] * len(curve.parameters) + np.arange(len(curve.parameters))
+        x, values = np.where(bins < 0, np.nan, x), self.estimate.value.ravel()[index]
+        return Points(curve(x, values), index, np.nan_to_num(curve.slopes(x, values)), bins)
+
+
+@dataclass(frozen=True)
+class CorrectionMap:
+    """Someone else's. Each of its `sources` has the inputs of its variations up and down."""
+
+    correction: Correction
+    fixed: Mapping[str, Any]
+    sources: Mapping[str, tuple[Mapping[str, str], Mapping[str, str]]]
+    is_efficiency: bool
+    axes = ()
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """One number for each source, which that source moves by 1."""
+        n, name = max(len(self.sources), 1), "pass" if self.is_efficiency else SCALE_FACTOR
+        axis = hist.axis.IntCategory(range(n), name="source", overflow=False)
+        each = zip(self.sources, np.eye(n), strict=False)
+        shifts = {source: Shift(source, unit, 0 * unit, unit) for source, unit in each}
+        exact = Estimate.independent(name, (axis,), np.zeros(n), np.zeros(n))
+        return replace(exact, shifts=shifts, was_varied=True)
+
+    @property
+    def variables(self) -> list[str]:
+        return [name for name in self.correction.inputs if name not in self.fixed]
+
+    def at(self, columns: Sequence[Array]) -> Points:
+        def value(varied: Mapping[str, str]) -> Array:
+            given = {**self.fixed, **varied, **dict(zip(self.variables, columns, strict=True))}
+            return self.correction.at(*(given[name] for name in self.correction.inputs))
+
+        nominal = value({})
+        slopes = [(value(up) - value(down)) / 2 for up, down in self.sources.values()]
+        slope = np.nan_to_num(np.column_stack(slopes or [0 * nominal]))
+        index = np.broadcast_to(np.arange(slope.shape[1]), slope.shape)
+        return Points(nominal, index, slope, np.where(np.isnan(nominal), -1, 0))

@@ -1,0 +1,260 @@
+"""A candidate's weight from several maps and particles, and how it follows those maps."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import mul
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ..counts import Columns
+from ..errors import InputError, unknown
+from ..settings import Quantity, Several
+from ..settings.base import listed
+from ..settings.quantity import QuantityLike, to_quantities
+from ..stats import Array
+from .kinds import Map, Points, centres_of
+from .loading import Loaded, Loader
+
+Combine = Literal["any", "all", "asymmetric"]
+Legs = Sequence[Several[QuantityLike]]
+MAX_FACTOR = 2.0  # what a scale factor that is unknown can be
+STEP = 1e-6
+
+
+def combined(how: Combine, legs: Sequence[Sequence[Array]]) -> Any:
+    """Of independent particles. For "asymmetric" each has its chances for the high and low leg."""
+    if how == "all":
+        return reduce(mul, (leg[0] for leg in legs), 1.0)
+    no_high: Any = reduce(mul, (1 - leg[0] for leg in legs), 1.0)
+    no_low, high_alone = 1.0, 0.0
+    for high, low in legs if how == "asymmetric" else ():
+        no_low, high_alone = no_low * (1 - low), high_alone * (1 - low) + no_low * high
+    return 1 - no_high - high_alone
+
+
+class Leg(NamedTuple):
+    maps: tuple[Map, ...]
+    variables: tuple[Quantity, ...]
+
+
+@dataclass(frozen=True)
+class Factor:
+    """The legs of data, and for a ratio those of the simulation too."""
+
+    sides: tuple[tuple[Leg, ...], ...]
+    combine: Combine | None
+
+    @classmethod
+    def of(
+        cls,
+        maps: Any,
+        load: Loader,
+        *,
+        variables: Several[QuantityLike] = (),
+        legs: Legs = (),
+        particles: Several[str] = (),
+        combine: Combine | None = None,
+    ) -> "Factor":
+        if combine not in (None, "any", "all", "asymmetric"):
+            raise unknown("way to combine", str(combine), ["any", "all", "asymmetric"])
+        if sum(map(bool, map(listed, (variables, legs, particles)))) > 1:
+            raise InputError("give only one of `variables`, `legs` and `particles`")
+        n = len(listed(legs) or listed(particles)) or 1
+        if n > 1 and not combine:
+            raise InputError(f"say how to `combine` the {n} legs: any, all or asymmetric")
+        each = [[*map(load, own)] for own in _by_leg(maps, n, combine)]
+        sides = _sides(each, is_product=combine in (None, "all"))
+        names = [*map(to_quantities, listed(legs) or [variables] * n)]
+        for i, particle in enumerate(listed(particles)):
+            names[i] = _of_particle(sides[0][i][0].variables, particle)
+        made = (tuple(map(_leg, side, names)) for side in sides)
+        return cls(tuple(made), combine)
+
+    @property
+    def is_efficiency(self) -> bool:
+        return len(self.sides) == 1 and all(
+            m.is_efficiency for leg in self.sides[0] for m in leg.maps
+        )
+
+
+def _by_leg(maps: Any, n: int, combine: Combine | None) -> list[Sequence[Any]]:
+    each = list(listed(maps)) if isinstance(maps, list) or type(maps) is tuple else [maps]
+    if combine != "asymmetric":
+        each = [[own] for own in each]
+    elif not isinstance(each[0], list) and type(each[0]) is not tuple:
+        each = [each]
+    if combine == "asymmetric" and any(len(own) != 2 for own in each):
+        raise InputError("an asymmetric trigger needs two maps: of its high leg, then its low leg")
+    if len(each) not in (1, n):
+        raise InputError(f"{n} legs need one map or {n}, but got {len(each)}")
+    return each * (n // len(each))
+
+
+def _sides(legs: list[list[Loaded]], *, is_product: bool) -> list[list[tuple[Map, ...]]]:
+    """A product of ratios is the ratio of the products, but that holds for no other combination."""
+    every = [own for leg in legs for own in leg]
+    wholes = [tuple(own.whole for own in leg if own.whole) for leg in legs]
+    if all(own.whole and (is_product or own.whole.is_efficiency) for own in every):
+        return [wholes]
+    if not all(own.parts for own in every):
+        raise InputError(
+            "for several legs a weight is the ratio of the combined efficiencies, so each scale "
+            "factor needs its two; give scale_factor(data, simulation)"
+        )
+    return [[tuple(own.parts[side] for own in leg) for leg in legs] for side in (0, 1)]
+
+
+def _of_particle(names: Sequence[str], particle: str) -> tuple[Quantity, ...]:
+    own = tuple(re.sub(r"\bprobe_", lambda _: f"{particle}_", name) for name in names)
+    if own == tuple(names):
+        raise InputError(f"none of {', '.join(names)} is a probe_<name>, so give `legs` instead")
+    return own
+
+
+def _leg(maps: tuple[Map, ...], variables: tuple[Quantity, ...]) -> Leg:
+    first, last = maps[0], maps[-1]
+    variables = variables or tuple(first.variables)
+    for own in (own for own in maps if len(own.variables) != len(variables) or not variables):
+        takes = f"{len(own.variables)} axes ({', '.join(own.variables)})"
+        raise InputError(f"the map has {takes}, but got {len(variables)} variables")
+    if first is not last and first.axes and last.axes:
+        grid = [own.ravel() for own in np.meshgrid(*map(centres_of, last.axes))]
+        if np.nan_to_num(first.at(grid).value - last.at(grid).value).mean() > 0.02:
+            raise InputError("the first map is the more efficient; give the high leg, then the low")
+    return Leg(maps, variables)
+
+
+class Leaf(NamedTuple):
+    map: Map
+    points: Points
+
+
+@dataclass(frozen=True)
+class Weighed:
+    """The weights of one chunk. `formula` makes them from the values of the `leaves`."""
+
+    leaves: list[Leaf]
+    formula: Callable[[Sequence[Array]], Array]
+    is_below: list[bool]  # whether each leaf is in a denominator
+    ceiling: float
+
+    @cached_property
+    def value(self) -> Array:
+        return self.formula([leaf.points.value for leaf in self.leaves])
+
+    def bounds(self) -> list[Array]:
+        """Between which a weight lies, whatever the values that are unknown."""
+
+        def bound(is_upper: bool) -> Array:
+            ends = (
+                np.nan_to_num(
+                    own.value,
+                    nan=(is_upper != is_below) * (1 if each.is_efficiency else MAX_FACTOR),
+                )
+                for (each, own), is_below in zip(self.leaves, self.is_below, strict=True)
+            )
+            found = np.nan_to_num(self.formula([*ends]), nan=is_upper * self.ceiling)
+            return np.where(np.isnan(self.value), found.clip(0, self.ceiling), self.value)
+
+        return [bound(False), bound(True)] if np.isnan(self.value).any() else [self.value] * 2
+
+    def slopes(self) -> Iterator[tuple[Map, Array, Array]]:
+        """For each leaf: which numbers of its map move each weight, and by how much."""
+        values = [leaf.points.value for leaf in self.leaves]
+        for i, (each, own) in enumerate(self.leaves):
+            step = STEP * np.where(own.value > 0, own.value, 1) if any(self.is_below) else 1
+            moved = self.formula([*values[:i], own.value + step, *values[i + 1 :]])
+            yield each, own.numbers, np.nan_to_num((moved - self.value) / step)[:, None] * own.slope
+
+    def moved(self, changes: Callable[[Map], Array]) -> Array:
+        """The weights for changes of each map's numbers, with one more axis first."""
+        return self.formula([own.moved(changes(each)) for each, own in self.leaves])
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """The product of the `factors`."""
+
+    factors: tuple[Factor, ...]
+
+    @classmethod
+    def of(cls, maps: Any, load: Loader, **how: Any) -> "Weighting":
+        """A list holds factors, unless it is one for each leg."""
+        entries = maps if isinstance(maps, list) or type(maps) is tuple else [maps]
+        has_legs = how["legs"] or how["particles"] or how["combine"] == "asymmetric"
+        if has_legs and not any(map(_is_factor, entries)):
+            entries = [maps]
+        if not entries:
+            raise InputError("there is no map to apply")
+        factors = []
+        for entry in entries:
+            own = dict(entry) if _is_factor(entry) else {"map": entry} | how
+            for key in own.keys() - {"map", *how}:
+                raise unknown("key", key, ["map", *how])
+            factors.append(Factor.of(own.pop("map"), load, **own))
+        return cls(tuple(factors))
+
+    @property
+    def legs(self) -> list[Leg]:
+        return [leg for factor in self.factors for side in factor.sides for leg in side]
+
+    @cached_property
+    def maps(self) -> list[Map]:
+        return list({id(own): own for leg in self.legs for own in leg.maps}.values())
+
+    @property
+    def is_efficiency(self) -> bool:
+        return all(factor.is_efficiency for factor in self.factors)
+
+    def over_lists(self, columns: Columns) -> bool:
+        """Whether the particles that are combined are the candidates of an event."""
+        each = {bool(own.combine) and len(own.sides[0]) == 1 for own in self.factors}
+        if columns.counts is not None and len(each) > 1:
+            raise InputError("each factor must `combine` the collection, or none")
+        return columns.counts is not None and each == {True}
+
+    def weigh(self, columns: Columns, slots: Array | None) -> Weighed:
+        """`slots` has the rows of each event's first, second, ... candidate, or -1."""
+        leaves: list[Leaf] = []
+        is_below: list[bool] = []
+
+        def added(leg: Leg, how: Combine, side: int) -> Iterator[list[int]]:
+            found = [own.at([*map(columns.values, leg.variables)]) for own in leg.maps]
+            for rows in [None] if slots is None else slots:
+                taken = (own if rows is None else own.taken(rows, how == "all") for own in found)
+                leaves.extend(map(Leaf, leg.maps, taken))
+                is_below.extend([side == 1] * len(found))
+                yield list(range(len(leaves) - len(found), len(leaves)))
+
+        plan = [
+            (
+                how,
+                [
+                    [own for leg in legs for own in added(leg, how, i)]
+                    for i, legs in enumerate(f.sides)
+                ],
+            )
+            for f in self.factors
+            for how in [f.combine or "all"]
+        ]
+
+        @np.errstate(all="ignore")
+        def formula(values: Sequence[Array]) -> Array:
+            total: Any = 1.0
+            for how, sides in plan:
+                own, *below = (
+                    combined(how, [[values[i] for i in leg] for leg in s]) for s in sides
+                )
+                if below:  # what can fire in neither sample needs no correction
+                    own = np.where(below[0] == 0, np.where(own == 0, 1, np.nan), own / below[0])
+                total = total * own
+            return total
+
+        return Weighed(leaves, formula, is_below, 1 if self.is_efficiency else MAX_FACTOR)
+
+
+def _is_factor(entry: object) -> bool:
+    return isinstance(entry, Mapping) and "map" in entry
