@@ -11,6 +11,7 @@ nav:
   - embedding.md
   - clusters.md
   - studies.md
+  - maps.md
   - selections.md
   - triggercalib.md
   - formats.md

@@ -25,6 +25,7 @@ ANSWERS = {
     "assumptions.md": {"result": OF_RESULT},
     "embedding.md": {"counts": OF_COUNTS},
     "clusters.md": {"counts": OF_COUNTS},
+    "maps.md": {"ratio": (lambda ratio: ratio, 0.7713)},
     "studies.md": {"total": (lambda systematics: systematics.nominal, 0.81 / 0.9)},
 }
 
@@ -68,6 +69,8 @@ def test_page(page, shell, zfit):
         ("variable_scan", r"Lb2JpsipK +vertex and pT +4 +(\S+)", 0.91, 0.02),
         ("lhcb_hlt1", r"TOS efficiency: (\S+)", 0.6173, 0.012),
         ("z_scale_factors", r"mean scale factor: (\S+)", 0.96, 0.008),
+        ("rare_over_control", r"Ratio: (\S+)", 0.7713, 0.002),
+        ("dilepton_weight", r"Efficiency in data: (\S+)", 0.8422, 0.003),
         ("embedded_on_dask", r"after the correction: (\S+)", 1, 0.03),
     ],
 )

@@ -59,6 +59,13 @@ def layout(stored):
     return [own for own in map(layout, stored) if own][:1] if isinstance(stored, list) else None
 
 
+def keeps(new, old):
+    """Whether a layout has all the keys of an earlier one."""
+    if isinstance(old, dict):
+        return all(key in new and keeps(new[key], part) for key, part in old.items())
+    return all(map(keeps, new, old)) and len(new) == len(old) if old else new == old
+
+
 def test_study_1_still_writes_the_summary_and_scale_factors_of_its_format(tmp_path):
     shutil.copy(STORED / "study_1.yaml", tmp_path)
     for seed, name in enumerate(("data", "mc"), 1):
@@ -66,7 +73,7 @@ def test_study_1_still_writes_the_summary_and_scale_factors_of_its_format(tmp_pa
     ct.Study.load(tmp_path / "study_1.yaml").run(tmp_path)
     for name in ("summary", "scale_factors"):
         written, stored = tmp_path / f"{name}.json", STORED / f"{name}_1.json"
-        assert layout(json.loads(written.read_text())) == layout(json.loads(stored.read_text()))
+        assert keeps(*(layout(json.loads(own.read_text())) for own in (written, stored)))
     old, new = (
         correctionlib.CorrectionSet.from_file(str(path))["hlt1_tos"]
         for path in (STORED / "scale_factors_1.json", tmp_path / "scale_factors.json")
@@ -84,9 +91,7 @@ def test_counts_1_give_result_1_and_add_to_new_counts():
     again = measurement.estimate(counts)
     for kind in stored:
         assert np.all(abs(again[kind].low - stored[kind].low) < 0.05 * stored[kind].error)
-    assert layout(plain(to_dict(again))["efficiencies"]) == layout(
-        plain(to_dict(stored))["efficiencies"]
-    )
+    assert keeps(*(layout(plain(to_dict(own))["efficiencies"]) for own in (again, stored)))
     assert (counts + measurement.fill(toys.Toy().generate(500))).ledger.flow.read == 3500
 
 

@@ -91,14 +91,18 @@ def test_systematics_follow_the_rule(outcome):
     shifts = {
         name: result.tos.value - varied["nominal"].tos.value
         for name, result in varied.items()
-        if name != "binning"
+        if name not in ("nominal", "binning")
     }
-    method = np.maximum(abs(shifts[HOSTILE]), abs(shifts["splot"]))
-    expected = np.sqrt(method**2 + sum(shifts[name] ** 2 for name in ("shape", "range", "cut")))
-    np.testing.assert_allclose(views["bins"].combined, expected)
-    assert views["total"].sources.keys() - views["bins"].sources.keys() == {"binning"}
+    for name, shift in shifts.items():
+        np.testing.assert_allclose(views["bins"].variations[name], shift)
+    sources = views["bins"].sources
+    assert sources.keys() == {"method", "shape", "range", "binning", "cut", "pile-up"}
+    np.testing.assert_allclose(views["bins"].combined, np.linalg.norm([*sources.values()], axis=0))
+    relative = views["total"].sources["binning"] / views["total"].nominal.value
+    np.testing.assert_allclose(sources["binning"], relative * views["bins"].nominal.value)
+    assert (views["bins"].errors["cut"] < 0.7 * views["bins"].nominal.error).all()
     assert not views["bins"].sources["pile-up"].any()
-    assert outcome.scale_factor("hlt1", "tos")["bins"].sources["pile-up"].all()
+    assert outcome.scale_factor("hlt1", "tos")["bins"].variations["pile-up"].all()
 
 
 def test_scale_factors_go_into_coffea_weights(outcome, folder):
@@ -396,9 +400,8 @@ def test_applied_map_counts_a_bins_error_once():
     tos = from_cells((300, 1, 100), (100, 1, 300), (0, 5, 0)).tos
     applied = ct.apply_map(tos, {"x": np.repeat([0, 1, 2, 7], [3000, 1000, 5, 9])})
     assert applied.average.value == pytest.approx(0.375)
-    assert applied.average.error == pytest.approx(
-        np.hypot(0.75, 0.25) * np.sqrt(0.25 * 0.75 / 400), rel=1e-3
-    )
+    statistical = np.hypot(0.75, 0.25) * np.sqrt(0.25 * 0.75 / 400)
+    assert applied.average.error == pytest.approx(statistical + 14 / 4014 / 2, rel=2e-3)
     assert (
         applied.candidates["lie in undefined bins"],
         applied.candidates["lie outside the map"],

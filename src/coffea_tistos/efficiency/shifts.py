@@ -8,6 +8,7 @@ import numpy as np
 from ..stats import Array
 
 SIGNIFICANT, STANDS_ALONE = 2.0, 3.5  # standard deviations, of all bins together and of any one
+CLEAR = 5.0  # from here on, a shift counts in full
 RULE = (
     "A variation's shift is its value minus the nominal one. It counts as far as it exceeds its "
     "own statistical error, and only if it does so significantly. A source takes the largest shift "
@@ -39,8 +40,8 @@ def _beyond_noise(shift: Array, variance: Array, weight: Array) -> Array:
     """
 
     def share(square: Array, expected: Array, limit: Array) -> Array:
-        is_real = square > limit
-        return np.sqrt(1 - expected / np.where(is_real, square, np.inf)) * is_real
+        is_real, is_clear = square > limit, square > CLEAR**2 * expected
+        return np.sqrt(1 - expected / np.where(is_real & ~is_clear, square, np.inf)) * is_real
 
     weight = weight / weight.sum()
     mean, noise = weight @ shift, weight**2 @ variance

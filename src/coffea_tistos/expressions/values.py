@@ -93,8 +93,10 @@ def is_boolean(value: Any) -> bool:
 
 def _whole(value: Any) -> Any:
     """For an operation on bits. A table stores whole numbers as floats where some are missing."""
-    if np.asarray(value).dtype.kind != "f":
+    if (kind := np.asarray(value).dtype.kind) in "biu":
         return value
+    if kind != "f":
+        raise TypeError("&, |, ~, << and >> need numbers")
     known = np.ma.masked_invalid(value)
     if (known.filled(0) % 1).any():
         raise TypeError("&, |, ~, << and >> need whole numbers")

@@ -99,7 +99,7 @@ def centres_of(axis: Axis) -> Array:
 
 @dataclass(frozen=True)
 class CurveMap:
-    """The curve goes on beyond the bins that it was fitted to."""
+    """The curve goes on beyond the bins that it was fitted to, if those show its rise."""
 
     turn_on: TurnOn
     clamp: bool = False
@@ -121,7 +121,7 @@ class CurveMap:
         others, curve, rest = self.turn_on.other_axes, self.turn_on.curve, list(columns)
         x = rest.pop(self.variables.index(self.turn_on.axis.name)).astype(float)
         bins = flat_bin(others, rest, clamp=self.clamp) if others else np.zeros(len(x), int)
-        bins = np.where(np.isfinite(x), bins, -1)
+        bins = np.where(np.isfinite(x) & (x >= self.turn_on.known_from.ravel()[bins]), bins, -1)
         index = bins.clip(0)[:, None] * len(curve.parameters) + np.arange(len(curve.parameters))
         x, values = np.where(bins < 0, np.nan, x), self.estimate.value.ravel()[index]
         return Points(curve(x, values), index, np.nan_to_num(curve.slopes(x, values)), bins)

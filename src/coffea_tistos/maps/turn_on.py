@@ -28,6 +28,8 @@ POOR = 1e-3  # a p-value
 class TurnOn(Tabular):
     """A curve in the `axis`, for each bin of the `efficiency`'s other axes.
 
+    >>> curve.parameters["threshold"], curve(25.0), curve.band(25.0), curve.reaches(0.99)
+
     `parameters` have values and errors. `chi2` is the deviance. `estimate` holds the parameters
     along its last axis, with their covariance, status and systematics.
     """
@@ -59,6 +61,14 @@ class TurnOn(Tabular):
     @property
     def status(self) -> Array:
         return self.estimate.status[..., 0][()]
+
+    @property
+    def known_from(self) -> Array:
+        """Below this x the curve means nothing, because its bins do not resolve the rise."""
+        at = position_of(self.efficiency.axes, self.axis.name)
+        lowest = self.axis.edges[np.isfinite(self.efficiency.value).argmax(axis=at)]
+        loose = (self.estimate.error[..., 1:3] > self.estimate.value[..., 2:3]).any(axis=-1)
+        return np.where(loose, lowest, -np.inf)
 
     def __call__(self, x: ArrayLike) -> Array:
         """With other axes, these come after those of `x`."""
@@ -146,38 +156,36 @@ def fit_turn_on(
     return TurnOn(shape, efficiency, along, estimate, chi2[()], ndf[()])
 
 
+def _status(fit: CurveFit, used: Link) -> Status:
+    from scipy.special import chdtrc
+
+    if np.isnan(fit.values).any():
+        return Status.FIT_FAILED
+    is_loose = (np.linalg.norm(fit.factors[1:3], axis=1) > fit.values[2]).any()
+    is_poor = fit.ndf > 0 and chdtrc(fit.ndf, fit.chi2) < POOR
+    own = Status.POOR_FIT if is_poor else Status.UNCONSTRAINED if is_loose else Status.OK
+    return max(own, worst_status([used]), key=lambda status: status.rank)
+
+
 def _parameters(
     of: Estimate, axes: tuple[Axis, ...], fits: list[CurveFit], rows: Array
 ) -> Estimate:
     from scipy.linalg import block_diag
-    from scipy.special import chdtrc
 
-    shape, response, ranks = (
-        tuple(map(len, axes)),
-        np.zeros((len(fits), len(axes[-1]), of.value.size)),
-        [],
-    )
-    for i, (fit, own) in enumerate(zip(fits, rows, strict=True)):
-        response[i][:, own] = fit.response
-        is_poor = fit.ndf > 0 and chdtrc(fit.ndf, fit.chi2) < POOR
-        statuses = (
-            worst_status([Link.dense(of, response[i])]),
-            Status.POOR_FIT if is_poor else Status.OK,
-        )
-        failed = np.isnan(fit.values).any()
-        ranks.append(Status.FIT_FAILED.rank if failed else max(own.rank for own in statuses))
+    shape, ranks = tuple(map(len, axes)), []
+    response = np.zeros((len(fits), shape[-1], of.value.size))
+    for fit, own, slopes in zip(fits, rows, response, strict=True):
+        slopes[:, own] = fit.response
+        ranks.append(_status(fit, Link.dense(of, slopes)).rank)
     value = np.reshape([fit.values for fit in fits], shape)
     factors = block_diag(*(fit.factors for fit in fits)).reshape(*shape, -1)
-    error, link = np.linalg.norm(factors, axis=-1), Link.dense(of, response)
+    error = np.linalg.norm(factors, axis=-1)
     # The map has been judged against its noise already, bin by bin.
     shifts = {
         name: own._replace(kept=(response @ filled(of.shifts[name].kept).ravel()).reshape(shape))
-        for name, own in shifts_of([link], error).items()
+        for name, own in shifts_of([Link.dense(of, response)], error).items()
     }
-    half, status = (
-        z_score(of.confidence) * error,
-        names_of(np.repeat(ranks, shape[-1]).reshape(shape)),
-    )
-    parts = value, value - half, value + half, status, value, 0 * value, factors
+    half, status = z_score(of.confidence) * error, names_of(np.repeat(ranks, shape[-1]))
+    parts = value, value - half, value + half, status.reshape(shape), value, 0 * value, factors
     found = Estimate("parameter", axes, of.confidence, *parts, np.eye(factors.shape[-1]))
     return replace(found, origin=of.origin, shifts=shifts, was_varied=True)

@@ -116,6 +116,8 @@ def _of_particle(names: Sequence[str], particle: str) -> tuple[Quantity, ...]:
 
 def _leg(maps: tuple[Map, ...], variables: tuple[Quantity, ...]) -> Leg:
     first, last = maps[0], maps[-1]
+    if not variables and any(re.fullmatch(r"[xyz]?axis\d*", name) for name in first.variables):
+        raise InputError("the histogram's axes have no names; give `variables` or `legs`")
     variables = variables or tuple(first.variables)
     for own in (own for own in maps if len(own.variables) != len(variables) or not variables):
         takes = f"{len(own.variables)} axes ({', '.join(own.variables)})"

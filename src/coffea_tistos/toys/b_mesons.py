@@ -1,4 +1,4 @@
-"""Samples whose true efficiencies are known: B+ -> J/psi K+ like candidates, and probes at the Z.
+"""B+ -> J/psi K+ like candidates.
 
 TIS and TOS are independent at fixed pT, but both rise with it, as in real data.
 """
@@ -9,14 +9,12 @@ from dataclasses import dataclass
 import hist
 import numpy as np
 
-from .background import Sidebands
-from .files import PathLike, atomic
-from .settings import Axis, Model, TisTos
-from .stats import Array
+from ..background import Sidebands
+from ..settings import Axis, Model, TisTos
+from ..stats import Array
 
 MASS_RANGE, PT_RANGE, ETA_RANGE = (5100.0, 5500.0), (2000.0, 25000.0), (2.0, 5.0)
 LINE, OTHER_LINE = "Hlt1TrackMVA", "Hlt1TwoTrackMVA"
-TREE = "Tuple/DecayTree"
 
 TRIGGER = TisTos("B", tos=LINE, tis=[LINE, OTHER_LINE])
 _PT_EDGES = 1000 * np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 25])
@@ -115,36 +113,40 @@ def _spectrum(uniform: Array, softness: Array | float) -> Array:
     return PT_RANGE[0] + scale * (-np.log1p(-uniform * within)) ** (1 / power)
 
 
-def z_probes(size: int, seed: int = 0, *, simulated: bool = False) -> dict[str, Array]:
-    """Z -> ee like probes. Those that radiate lose mass and pT, and fail more often.
+def lepton_pairs(
+    size: int, seed: int = 0, *, rare: bool = False, simulated: bool = False
+) -> dict[str, Array]:
+    """B+ -> K+ mu mu, through the J/psi or as the `rare` decay, with Run 2's names for L0.
 
-    Data have a worse resolution, a scale factor of 0.96, and background of both charges.
+    Data have background, and only the events that passed L0. `chance_in_data` is a candidate's
+    true chance that either muon fires there.
     """
-    rng, n_fake = np.random.default_rng([seed, simulated]), 0 if simulated else size // 3
-    eta, is_signal = rng.uniform(-2.5, 2.5, size + n_fake), np.arange(size + n_fake) < size
-    kept = 1 - (rng.random(size) < 0.2) * 0.6 * 0.02 ** rng.random(size)
-    pt = kept * np.maximum(46 * np.sqrt(1 - rng.random(size) ** 2) + rng.normal(0, 7, size), 5)
-    resolution = np.where(abs(eta[:size]) < 1.5, 0.018, 0.03) * (1 if simulated else 1.15)
-    mass = (91.19 + 1.25 * rng.standard_cauchy(size)) * np.sqrt(kept) * rng.normal(1, resolution)
-    chance = (0.93 - 0.4 * np.exp(-pt / 15)) * np.where(kept < 0.93, 0.4, 1)
-    fake_pt = 10 + rng.exponential(15, n_fake)
-    fake_mass = rng.normal(48 + 0.4 * np.minimum(fake_pt, 50), 12) + rng.exponential(25, n_fake)
-    chance = np.append(chance * (1 if simulated else 0.96), np.full(n_fake, 0.1))
-    return {
-        "mass": np.append(mass, fake_mass),
-        "pt": np.append(pt, fake_pt),
-        "eta": eta,
-        "passes": rng.random(len(eta)) < chance,
-        "sameSign": ~is_signal & (rng.random(len(eta)) < 0.5),
+    rng = np.random.default_rng([seed, rare, simulated])
+    is_signal = rng.random(size) < (1 if simulated else 0.7)
+    pt = 400 + rng.gamma(2.5, np.where(is_signal, 2200, 1500))
+    pair_mass = 1000 * np.sqrt(rng.uniform(1.1, 6, size)) if rare else 3097
+    share, pair_pt = (
+        rng.uniform(0.02, 0.98, size),
+        pt * rng.uniform((pair_mass / 5279) ** 2, 1, size),
+    )
+    across = pair_mass * np.sqrt(share * (1 - share)) * np.exp(2j * np.pi * rng.random(size))
+    muons = abs(np.array([share * pair_pt + across, (1 - share) * pair_pt - across]))
+    in_data, in_simulation = (
+        plateau / (1 + np.exp((threshold - muons) / 230))
+        for plateau, threshold in ((0.87, 1550), (0.92, 1420))
+    )
+    fires = rng.random((2, size)) < (in_simulation if simulated else in_data) * np.where(
+        is_signal, 1, 0.6
+    )
+    by_others = rng.random(size) < 0.2 + 0.15 * np.tanh(pt / 15_000)
+    columns = {
+        "B_M": np.where(is_signal, rng.normal(5279.4, 14, size), rng.uniform(*MASS_RANGE, size)),
+        "B_PT": pt,
         "isSignal": is_signal,
-        "nPV": rng.poisson(30, len(eta)),
+        "chance_in_data": 1 - (1 - in_data).prod(axis=0),
+        "B_L0Global_TIS": by_others,
+        "B_L0Global_Dec": by_others | fires.any(axis=0),
     }
-
-
-def write_tree(path: PathLike, branches: dict[str, Array], tree: str = TREE) -> None:
-    import uproot
-
-    with atomic(path) as scratch, uproot.recreate(scratch) as file:
-        written = file.mktree(tree, {name: column.dtype for name, column in branches.items()})
-        for start in range(0, len(next(iter(branches.values()))), 100_000):
-            written.extend({name: own[start : start + 100_000] for name, own in branches.items()})
+    for name, own, fired in zip(("L1", "L2"), muons, fires, strict=True):
+        columns |= {f"{name}_PT": own, f"{name}_L0MuonDecision_TOS": fired}
+    return {name: own[columns["B_L0Global_Dec"] | simulated] for name, own in columns.items()}
