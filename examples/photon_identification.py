@@ -1,65 +1,75 @@
-"""A photon BDT for barrel and endcap, checked on Z -> ee probes whose data is 1% wider in sieie."""
+"""A photon identification as CMS makes it: from NanoAOD to BDTs, and to a cut's scale factor."""
 
 import hist
-import numpy as np
 
 import coffea_tistos as ct
+from coffea_tistos import toys
 
-rng = np.random.default_rng(1)
+made = {  # these stand in for your files
+    "higgs": toys.nanoaod(15_000, process="Higgs", simulated=True),
+    "light_higgs": toys.nanoaod(5_000, process="Higgs", simulated=True, mass=95),
+    "gamma_jet": toys.nanoaod(30_000, process="jets", simulated=True),
+    "drell_yan": toys.nanoaod(100_000, simulated=True),
+    "data": toys.nanoaod(100_000),
+}
+for name, events in made.items():
+    toys.write_tree(f"{name}.root", events, "Events")
 
+# Electrons from Z -> ee look like photons, so they show how the inputs are in data.
+probes = ct.Pairs(
+    "Electron", probes="Photon", tag="tag_pt > 30 && tag_cutBased == 4", probe="probe_pt > 20"
+)
+sidebands = ct.Sidebands("pair_mass", signal=(85, 97), sidebands=[(75, 83), (99, 107)])
+shape = ["Photon_sieie", "Photon_r9", "Photon_hoe"]
+isolation = ["Photon_pfChargedIso", "Photon_pfPhoIso03"]
+pile_up = hist.axis.Variable([0, 15, 20, 25, 30, 35, 60], name="PV_npvs", label="Vertices")
+pt = hist.axis.Variable([20, 35, 45, 60, 150], name="Photon_pt", label="pT [GeV]")
+prompt = "Photon_pt > 20 && Photon_genPartFlav == 1"
 
-def showers(n, *, fake, pileup=30, stretch=1.0):
-    eta = rng.uniform(-2.5, 2.5, n) if not fake else rng.triangular(-4, 0, 4, n).clip(-2.49, 2.49)
-    endcap, vertices = np.abs(eta) > 1.5, rng.poisson(pileup, n)
-    width = rng.lognormal(0.18 * fake, 0.06 + 0.1 * fake, n)
-    return {
-        "event": rng.permutation(10 * n)[:n],
-        "eta": eta,
-        "pt": 20 + rng.exponential(18 if fake else 25, n),
-        "nPV": vertices,
-        "sieie": stretch * np.where(endcap, 0.0102, 0.0092) * width,
-        "r9": 1 - rng.gamma(1.5, 0.05 + 0.04 * fake, n) * width,
-        "preshower": np.where(endcap, rng.gamma(4 + 2 * fake, 1, n), 0),
-        "charged_iso": rng.exponential(0.4 + 2.0 * fake, n),
-        "photon_iso": rng.gamma(1 + vertices / 20 + 1.5 * fake, 0.8, n),
-        "mass": rng.uniform(60, 120, n) if fake else rng.normal(91, 2.5, n),
-    }
-
-
-probes, fakes = showers(80_000, fake=False, pileup=33, stretch=1.01), showers(20_000, fake=True)
-shape, isolation = ["sieie", "r9"], ["charged_iso", "photon_iso"]
-
-training = ct.Training(
+outcome = ct.Training(
     title="Photon identification",
     style="CMS",
-    signal=showers(30_000, fake=False),
-    background=showers(30_000, fake=True),
+    candidates="Photon",
+    signal={"files": "higgs.root", "cuts": prompt},
+    background={"files": "gamma_jet.root", "cuts": "Photon_pt > 20 && Photon_genPartFlav == 0"},
+    tests={"95 GeV": {"signal": {"files": "light_higgs.root", "cuts": prompt}}},
     event_id="event",
-    preselection="r9 > 0.5",
+    preselection="Photon_r9 > 0.8 && Photon_hoe < 0.08",
     variables=shape + isolation,
-    categories={
-        "barrel": "abs(eta) <= 1.5",
-        "endcap": {"cut": "abs(eta) > 1.5", "variables": [*shape, *isolation, "preshower"]},
-    },
-    variable_sets={"shower shape": shape, "isolation": isolation},
-    reweight=hist.axis.Regular(10, 0, 2.5, name="abs(eta)"),
-    references={"cuts": "sieie < 0.011 && charged_iso < 1.2"},
-    mass="mass",
-    against=[
-        hist.axis.Variable([10, 25, 30, 35, 60], name="nPV"),
-        hist.axis.Variable([20, 30, 45, 70, 150], name="pt", label="pT [GeV]"),
-        hist.axis.Regular(10, -2.5, 2.5, name="eta"),
-    ],
+    categories={"barrel": "Photon_isScEtaEB", "endcap": "!Photon_isScEtaEB"},
+    variable_sets={"shower shape": shape},
+    reweight=pt,
+    references={"cuts": "Photon_cutBased >= 2"},
+    against=[pile_up, pt, hist.axis.Regular(10, -2.5, 2.5, name="Photon_eta", label="η")],
+    xgboost={"learning_rate": 0.15},
     control=ct.Control(
-        data={name: np.concatenate([probes[name], fakes[name]]) for name in probes},
-        simulation=showers(150_000, fake=False),
-        background=ct.Sidebands("mass", signal=(80, 102), sidebands=[(60, 78), (104, 120)]),
-        pileup=hist.axis.Integer(10, 60, name="nPV"),
-        rescale="sieie",
+        data="data.root",
+        simulation="drell_yan.root",
+        candidates=probes,
+        background=sidebands,
+        pileup=pile_up,
+        rescale="Photon_sieie",
         fit_shift=False,
     ),
-)
-outcome = training.run("photon-identification")
+).run("photon-identification")
+
 print(outcome)
-found = outcome.agreement.rescalings["sieie"]
-print(f"sieie in data is {found.scale:.4f} +- {found.scale_error:.4f} times that in simulation")
+for name, own in outcome.categories.items():
+    old, new = (own.efficiencies[x]["background"].value for x in ("cuts", "BDT matched to cuts"))
+    found = own.agreement.rescalings["Photon_sieie"]
+    print(f"{name}: at equal signal efficiency, the BDT keeps {new:.1%} of fakes, cuts {old:.1%}")
+    print(f"{name}: sieie in data is {found.scale:.4f} ± {found.scale_error:.4f} times as large")
+
+working_point = ct.Measurement(
+    candidates=probes,
+    trigger=ct.PassFail(outcome.cut("BDT at 90%")),
+    axes=hist.axis.Variable([0, 1.48, 2.5], name="abs(probe_eta)"),
+    background=sidebands,
+    define={"bdt": outcome.classifier},
+)
+datasets = {
+    "data": "data.root",
+    "Drell-Yan": {"files": "drell_yan.root", "simulation": True, "background": {"method": "count"}},
+}
+study = ct.Study(datasets=datasets, measurements={"photon": working_point}).run()
+print(study.scale_factor("photon", "pass")["bins"].nominal)

@@ -65,7 +65,7 @@ def test_page(page, shell, zfit):
 @pytest.mark.parametrize(
     ("example", "pattern", "expected", "tolerance"),
     [
-        ("photon_identification", r"sieie in data is (\S+)", 1.01, 0.0012),
+        ("photon_identification", r"endcap: sieie in data is (\S+)", 1.03, 0.003),
         ("variable_scan", r"Lb2JpsipK +vertex and pT +4 +(\S+)", 0.91, 0.02),
         ("lhcb_hlt1", r"TOS efficiency: (\S+)", 0.6173, 0.012),
         ("z_scale_factors", r"mean scale factor: (\S+)", 0.96, 0.008),

@@ -218,7 +218,7 @@ def test_a_correction_from_elsewhere_brings_its_variations(foreign):
     for own in (f"{foreign}:ID", loaded):
         applied = ct.apply_map(own, PAIRS, **TWO, combine="all", inputs={"year": 2018})
         np.testing.assert_allclose(applied.efficiencies, [0.99, 0.81, 0.99, 0.99])
-        assert applied.average.sources["ID"] == pytest.approx((3 * 0.029 + 0.018) / 4)
+        assert applied.average.sources["ID"] == pytest.approx((3 * 0.0292 + 0.0181) / 4)
     with pytest.raises(ct.InputError, match="needs `inputs` for year, one of 2018"):
         ct.apply_map(foreign, PAIRS, variables="a")
 
@@ -346,3 +346,29 @@ def test_friends_are_named_and_stand_side_by_side(shell, nano):
     ct.apply_map(DATA, nano, candidates="Electron", friend="c.root")
     jagged = uproot.open("c.root:friend")["efficiency"].array()
     assert ak.array_equal(ak.num(jagged), ak.num(events_of(nano, "eager").Electron))
+
+
+def test_what_cannot_fire_has_the_weight_one_and_no_error():
+    high = [measured([0, 0, p, p]) for p in (0.8, 0.9)]
+    ratios = [ct.scale_factor(*high), ct.scale_factor(LOW, SIMULATED)]
+    events = ak.zip({"pt": [[33.0], [47.0], [10.0, 25.0], [], [50.0, 50.0]]})
+    applied = ct.apply_map(ratios, events, combine="asymmetric")
+    np.testing.assert_array_equal(applied.efficiencies[:4], 1)
+    alone = ct.apply_map(ratios, events[4:], combine="asymmetric").average
+    assert applied.average.error == pytest.approx(alone.error / 4)
+
+
+def test_a_large_shift_of_a_ratio_is_not_taken_for_linear():
+    other = measured([0.1, 0.2, 0.5, 0.9])
+    ratio = ct.scale_factor(DATA, ct.Systematics.of(SIMULATED, {"other": other}))
+    expected = either(DATA.value) / either(other.value) - either(DATA.value) / either(
+        SIMULATED.value
+    )
+    found = ct.apply_map(ratio, PAIRS, **TWO, combine="any").average
+    assert found.sources["other"] == pytest.approx(expected.mean())
+
+
+def test_a_processor_can_return_a_map_on_dask(nano):
+    lazy, eager = (ct.apply_map(DATA, events_of(nano, mode).Electron) for mode in ("dask", "eager"))
+    (found,) = dask.compute({"trigger": lazy}, scheduler="sync")
+    assert found["trigger"].average.value == pytest.approx(eager.average.value)

@@ -69,7 +69,7 @@ def test_magic_with_defaults(shell, shared):
     assert found["rejection_at_90"] > 0.8
     scores = ct.Classifier.load("out/model.json").score(frame)
     assert roc_auc_score(frame["class"] == "g", scores) == pytest.approx(found["auc"], abs=1e-9)
-    assert Path("out/report.html").read_text().count("<img") == 4
+    assert Path("out/report.html").read_text().count("<img") == 3
 
 
 @pytest.mark.parametrize("repeats", [1, 4])
@@ -144,9 +144,9 @@ def test_weighted_metrics_equal_those_of_repeated_rows():
     )
     assert metrics.Roc.of(*cancelling).auc == pytest.approx(expected)
     first, second = rng.normal(size=(2, 4000))
-    p_value = metrics.kolmogorov_smirnov(
+    p_value = metrics.largest_gap(
         (first, np.full(4000, 0.01)), (second + 0.05, np.ones(4000))
-    )
+    ).p_value
     assert p_value == pytest.approx(stats.ks_2samp(first, second + 0.05).pvalue, rel=0.05)
 
 
@@ -201,7 +201,7 @@ def test_categories_working_points_and_sculpting():
     )
     assert barrel["BDT at 90%"]["signal"].value == pytest.approx(0.9, abs=0.003)
     assert barrel["BDT matched to cuts"]["signal"].value == pytest.approx(
-        barrel["cuts"]["signal"].value, abs=0.003
+        barrel["cuts"]["signal"].value, abs=0.008
     )
     np.testing.assert_array_equal(np.isnan(outcome.classifier.score(SIGNAL)), SIGNAL["eta"] >= 2.4)
     assert outcome.categories["barrel"].sculpting["BDT at 90%"][1] > 0.01

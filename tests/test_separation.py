@@ -120,3 +120,16 @@ def test_ranking_on_the_command_line(shell, files):
     ]
     assert list(powers) == ["B_M", "B_PT", "B_ETA"]
     assert powers["B_ETA"] < 0.03
+
+
+def test_samples_in_many_dimensions():
+    rng = np.random.default_rng(2)
+    first, second = rng.normal(size=(2, 5000, 15))
+    assert ct.separation_power(first, second) < 0.08
+    assert ct.separation_power(first, first) < 0.01
+    shifted = second[:, :12] + 2 / np.sqrt(12)
+    assert ct.separation_power(first[:, :12], shifted) == pytest.approx(0.7419, abs=0.02)
+    # Only a product of two inputs differs, and one input is often missing.
+    first[:, 0], first[::3, 4] = abs(first[:, 0]) * np.sign(first[:, 1]), np.nan
+    second[::3, 4] = np.nan
+    assert ct.separation_power(first[:, :6], second[:, :6]) == pytest.approx(3**-0.5, abs=0.03)

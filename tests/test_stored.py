@@ -49,7 +49,7 @@ def test_training_still_writes_the_metrics_of_format_1(events, tmp_path):
         tmp_path, report=False
     )
     written, stored = tmp_path / "metrics.json", STORED / "metrics_1.json"
-    assert layout(json.loads(written.read_text())) == layout(json.loads(stored.read_text()))
+    assert keeps(*(layout(json.loads(own.read_text())) for own in (written, stored)))
 
 
 def layout(stored):

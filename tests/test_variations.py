@@ -148,3 +148,31 @@ def test_variations_that_cannot_work_are_refused(variation, cause):
             datasets=datasets,
             measurements={"m": {"trigger": toys.TRIGGER, "variations": {"v": variation}}},
         )
+
+
+def test_other_bins_and_a_moved_threshold_reach_what_is_applied(tmp_path):
+    toys.write_tree(tmp_path / "data.root", toys.lepton_pairs(60_000, simulated=True))
+    coarse, fine = (
+        {"name": "L1_PT", "edges": [0, *own, 1e5]} for own in ([1000, 2000], range(500, 3000, 250))
+    )
+    probes = {"trigger": {"passes": "L1_L0MuonDecision_TOS"}}
+    measurements = {
+        "coarse": probes | {"axes": coarse, "variations": {"bins": {"axes": fine}}},
+        "fine": probes
+        | {"axes": fine, "variations": {"scale": {"define": {"L1_PT": "L1_PT + 300"}}}},
+    }
+    outcome = ct.Study(datasets={"data": tmp_path / "data.root"}, measurements=measurements).run()
+    maps, sample = (
+        [outcome.efficiency(name, "pass")["bins"] for name in measurements],
+        {"L1_PT": np.linspace(1000, 1400, 99)},
+    )
+    rough, exact = (ct.apply_map(own, sample).average for own in maps)
+    assert rough.sources["bins"] == pytest.approx(exact.value - rough.value)
+    assert rough.error == pytest.approx(maps[0].nominal.error[1], rel=0.01)
+    curve = ct.fit_turn_on(maps[1], "logistic")
+    found = ct.apply_map(curve, sample).average
+    assert found.sources["scale"] == pytest.approx(
+        curve(sample["L1_PT"] - 300).mean() - found.value, rel=0.05
+    )
+    back = ct.apply_map(ct.to_correction("leg", curve), sample).average
+    assert back.error == pytest.approx(found.error, rel=0.05)

@@ -29,7 +29,6 @@ from .settings import (
     Candidates,
     Dataset,
     Files,
-    Pairs,
     TisTos,
     Trigger,
     check_size,
@@ -47,6 +46,7 @@ from .settings.base import (
     default,
     replacing,
 )
+from .settings.pairs import cuts_of
 from .settings.quantity import Definitions, Events, Quantities, Quantity, QuantityLike
 from .stats import Array
 
@@ -132,11 +132,10 @@ class Measurement(Inference):
     @cached_property
     def recipe(self) -> Recipe:
         """All that decides what is filled."""
-        pairing = self.candidates.cuts() if isinstance(self.candidates, Pairs) else ()
         same = "trigger given weights sweight event_id one_per_event candidates define"
         same += " subsamples adjust_for adjustment"
         mass = mass_axis([method.needs for method in (self.background, *self.alternatives)])
-        cuts = *pairing, *self.cuts, *self.background.needs.cuts, *self.given
+        cuts = *cuts_of(self.candidates), *self.cuts, *self.background.needs.cuts, *self.given
         axes, rest = self.background.needs.categories, {n: getattr(self, n) for n in same.split()}
         return Recipe(axes=(*self.axes, *axes), mass=mass, cuts=cuts, **rest)
 

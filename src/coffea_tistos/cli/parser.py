@@ -101,6 +101,9 @@ def build_parser() -> Parser:
     _sample_flags(train, required=False)
     many(train, "--event-id", "EXPRESSION", "keeps the candidates of an event in one fold")
     train.add_argument("--folds", type=int, metavar="K", help="default 5")
+    train.add_argument(
+        "--max-candidates", type=int, metavar="N", help="of each class, drawn evenly"
+    )
     train.add_argument("--threads", type=int, metavar="N")
     train.add_argument("--no-report", action="store_true", help="write only the models and metrics")
     train.add_argument("--output", type=Path, required=True, metavar="FOLDER")
@@ -109,6 +112,7 @@ def build_parser() -> Parser:
     score.add_argument("model", metavar="MODEL.json")
     many(score, "--path", "FILE", "the sample", required=True)
     score.add_argument("--tree")
+    score.add_argument("--candidates", metavar="COLLECTION", help="by default the training's")
     score.add_argument("--name", default="bdt", help="of the branch (default bdt)")
     score.add_argument("--output", required=True, metavar="FRIEND.root")
     return parser
@@ -163,6 +167,7 @@ def _sample_flags(parser: Parser, *, required: bool) -> None:
         many(parser, f"--{name}-cut", "EXPRESSION", f"cuts on the {name}")
         many(parser, f"--{name}-weight", "EXPRESSION", f"weights of the {name}")
     many(parser, "--variables", "EXPRESSION", "the inputs", required=required)
+    parser.add_argument("--candidates", metavar="COLLECTION", help="such as NanoAOD's Photon")
 
 
 def _execution_flags(parser: Parser) -> None:

@@ -67,7 +67,9 @@ def separation(options: Namespace) -> None:
         sources_of(Dataset([*options.signal, *options.background]))
         check_writable(options.output)
     signal, background = (_sample(options, role) for role in ("signal", "background"))
-    powers = rank_variables(signal, background, options.variables, fraction=options.fraction)
+    powers = rank_variables(
+        signal, background, options.variables, **given(options, "fraction candidates")
+    )
     if options.output:
         header = {"format": 1, "kind": "a ranking", "fraction": options.fraction}
         write_json(options.output, header | {"separation_power": powers})
@@ -77,7 +79,7 @@ def separation(options: Namespace) -> None:
 
 def train(options: Namespace) -> None:
     samples = {role: _sample(options, role) for role in ("signal", "background")}
-    flags = given(options, "variables event_id folds threads", **samples)
+    flags = given(options, "variables event_id folds threads candidates max_candidates", **samples)
     training = (Training.load(options.config) if options.config else Training()).replace(**flags)
     outcome = training.run(options.output, report=not options.no_report)
     print(f"{outcome}\n\nWrote {options.output}")
@@ -85,5 +87,5 @@ def train(options: Namespace) -> None:
 
 def score(options: Namespace) -> None:
     classifier = Classifier.load(options.model)
-    classifier.write_friend(options.output, options.path, tree=options.tree, name=options.name)
+    classifier.write_friend(options.output, options.path, **given(options, "tree name candidates"))
     print(f"Wrote the branch {options.name} of {options.output}:friend")

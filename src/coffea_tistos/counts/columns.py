@@ -12,7 +12,7 @@ from ..expressions.syntax import bare_names, quote
 from ..expressions.values import as_numpy, is_set, no_numbers
 from ..settings import Events, Function, Quantity, label_of
 from ..settings.lookups import Lookup
-from ..settings.pairs import PAIR_COLUMNS, SIDES, Pairs, Particles
+from ..settings.pairs import PAIR_COLUMNS, SIDES, Pairs, Particles, other_spelling
 from ..stats import Array
 from .branches import Branches, Column, from_objects
 
@@ -24,6 +24,7 @@ class Columns:
 
     counts: Array | None = None  # of the candidates in each event, if there can be several
     sides: Pairs | Particles | None = None  # if there are tags and probes
+    collection: str | None = None
 
     def __init__(self, events: Events, define: Mapping[str, Quantity] | None = None) -> None:
         self.branches = events if isinstance(events, Branches) else Branches(events)
@@ -62,6 +63,10 @@ class Columns:
         """Where a trigger's condition is unknown, because a value that decides it is missing."""
         mask = np.asarray(np.ma.getmask(self._holds(quantity, flags=True)))
         return mask & self._lacks(quantity) if mask.any() else np.zeros(1, bool)
+
+    def shaped(self, values: Array) -> Column:
+        """As lists, if an event has several candidates."""
+        return values if self.counts is None else ak.unflatten(values, self.counts)
 
     def _lacks(self, quantity: Quantity, defining: str = "") -> Array:
         """Null or NaN. An element that an array does not have is not missing."""
@@ -123,8 +128,7 @@ class Columns:
             if not is_computed(name, self.define, self.sides) or self._defining[-1:] == [name]:
                 return None
             asked.add(name)
-            values = self.lookup(name)
-            return values if self.counts is None else ak.unflatten(values, self.counts)
+            return self.shaped(self.lookup(name))
 
         found = function.call(self.branches.shown(own, bool(self.define or self.sides)))
         if asked and getattr(found, "ndim", 0) > 1 and ak.array_equal(ak.num(found), self.counts):
@@ -132,6 +136,9 @@ class Columns:
         return self.spread(found, function.fingerprint)
 
     def lookup(self, name: str, indexed: bool = False) -> Column:
+        other = name if indexed else other_spelling(name, self.sides or self.collection)
+        if other in self.define and name not in self.define and other not in self._defining:
+            name = other
         # Within its own definition, a name is the stored branch that it replaces.
         if name not in self.define or self._defining[-1:] == [name]:
             return self._stored(name, indexed)
@@ -201,7 +208,7 @@ class CollectionColumns(JaggedColumns):
         super().__init__(branches, define, lists := branches[member])
         is_branch = member == collection and not getattr(lists, "fields", ())
         self.stem = collection[: collection.rfind("_") + 1] if is_branch else f"{collection}_"
-        self.counter = branches.counter_of(member)
+        self.collection, self.counter = collection, branches.counter_of(member)
 
     def read(self, name: str, indexed: bool) -> Column:
         return super().read(

@@ -14,7 +14,7 @@ from ..expressions.syntax import names_in
 from ..expressions.values import as_numpy, is_set
 from ..settings import AsDict, Flags, Pairs, Quantity, Trigger, described_trigger, label_of
 from ..settings.axes import Axis, describe_axis, to_axis
-from ..settings.pairs import Particles, to_candidates, visible
+from ..settings.pairs import Particles, other_spelling, stored_form, to_candidates, visible
 from ..settings.quantity import Derived, Function
 from ..stats import Array
 from .adjustment import Adjustment
@@ -94,6 +94,8 @@ class Selector:
                 if known is None or not found:
                     with suppress(*[InputError] * (known is None)):
                         found |= names_in(quantity)
+                spelt = {other_spelling(name, self.candidates) for name in found}
+                found |= spelt & self.define.keys() - {defined}
                 names |= found - (self.define.keys() - {defined})
                 pending += [(self.define[n], n) for n in found & self.define.keys() - expanded]
                 expanded |= found
@@ -206,9 +208,6 @@ class Recipe(Selector):
     @cached_property
     def identity(self) -> dict[str, Any]:
         """What must be equal for two sets of counts to add, as it is stored."""
-        candidates: object = self.candidates
-        if isinstance(candidates, Pairs | Particles):
-            candidates = candidates.describe() if isinstance(candidates, Pairs) else [*candidates]
         learned = self.adjustment.digest if self.adjustment else self.learned
         adjusted = {"adjust_for": list(self.adjust_for), "adjustment": learned}
         return (
@@ -223,7 +222,7 @@ class Recipe(Selector):
                 "weights": sorted(map(label_of, self.weights)),
                 "sweight": self.sweight and label_of(self.sweight),
                 "one_per_event": self.one_per_event,
-                "candidates": candidates,
+                "candidates": stored_form(self.candidates),
                 "define": {name: label_of(quantity) for name, quantity in self.define.items()},
             }
             | (adjusted if self.adjust_for else {})

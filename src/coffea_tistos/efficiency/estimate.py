@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +37,7 @@ class Estimate(Uncertain):
     """
 
     parts: tuple[Estimate, ...] = field(default=(), kw_only=True)  # a scale factor's two
+    rebinned: Mapping[str, Estimate] = field(default_factory=dict, kw_only=True)  # by variation
 
     @classmethod
     def independent(

@@ -77,7 +77,11 @@ def worst_status(links: Iterable[Link]) -> Status:
 
 
 def linear(
-    like: Uncertain, mean: float, links: Sequence[Link], bounds: Sequence[float] = ()
+    like: Uncertain,
+    mean: float,
+    links: Sequence[Link],
+    bounds: Sequence[float] = (),
+    exact: Callable[[str], Array] | None = None,
 ) -> Fields:
     """One number. Its `bounds` allow for candidates whose value is unknown."""
     parts, variance = spread(links, ())
@@ -99,7 +103,7 @@ def linear(
             "status": names_of(np.asarray(rank)),
             "origin": like.origin,
             "details": {"unknown": unknown} if unknown.any() else {},
-            "shifts": shifts_of(links, np.asarray(variance**0.5)),
+            "shifts": shifts_of(links, np.asarray(variance**0.5), exact),
         }
     )
 

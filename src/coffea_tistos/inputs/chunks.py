@@ -145,7 +145,12 @@ def open_chunks(
 
 
 def scan(source: Dataset | Events, selector: Selector) -> Generator[Columns]:
-    """The candidates of a `Dataset`, in order, or of events that are in memory."""
+    """The candidates of a `Dataset`, in order, or of events."""
+    if lazy.is_lazy(source):
+        columns = lazy.zipped(lazy.needed(selector, Branches(source)))
+        for partition in columns.to_delayed():
+            yield selector.view(lazy.branches_of(partition.compute()))
+        return
     if not isinstance(source, Dataset):
         yield selector.view(Branches(source))
         return

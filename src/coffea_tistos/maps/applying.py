@@ -1,6 +1,6 @@
 """Applying maps to another sample."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from operator import add
@@ -16,8 +16,8 @@ from ..files import PathLike, protecting
 from ..inputs import lazy
 from ..inputs.chunks import as_source, for_candidates, scan
 from ..output.root import write_friend
-from ..settings import AsDict, Dataset, Files, Pairs, Several
-from ..settings.pairs import CandidatesLike, to_candidates
+from ..settings import AsDict, Dataset, Files, Several
+from ..settings.pairs import CandidatesLike, cuts_of, to_candidates
 from ..settings.quantity import DefineLike, Events, QuantityLike, to_definitions, to_quantities
 from ..stats import Array
 from ..tables import interval
@@ -27,7 +27,6 @@ from .loading import Loader
 from .weighting import Combine, Legs, Weighed, Weighting
 
 MAX_REPLICAS = 1000
-Named = Mapping[str, Array]
 
 
 @dataclass(frozen=True)
@@ -64,11 +63,12 @@ class _Chunk:
         return Sums.of(self.weighting, self.weighed, weights, kept, self._selected.flow)
 
     def shaped(self, values: Array) -> Column:
-        is_flat = self.columns.counts is None or self._slots is not None
-        return values if is_flat else ak.unflatten(values, self.columns.counts)
+        return self.columns.shaped(values) if self._slots is None else values
 
 
-@dataclass(repr=False)
+Each = Callable[[Callable[[_Chunk], Column]], Column]  # computes a column for all the events
+
+
 class AppliedMap:
     """The `average` has the maps' errors: the candidates of one bin share its error in full.
 
@@ -76,10 +76,19 @@ class AppliedMap:
     can be added, and then keep only their sums.
     """
 
-    _sums: Sums
-    efficiencies: Column = None
-    _each: Callable[[Callable[[_Chunk], Column]], Column] | None = None
-    _weighting: Weighting | None = None
+    def __init__(
+        self,
+        sums: Sums,
+        efficiencies: Column = None,
+        each: Each | None = None,
+        weighting: Weighting | None = None,
+    ) -> None:
+        self._sums, self.efficiencies, self._each, self._weighting = (
+            sums,
+            efficiencies,
+            each,
+            weighting,
+        )
 
     @cached_property
     def average(self) -> Estimate:
@@ -98,13 +107,11 @@ class AppliedMap:
     def __add__(self, other: "AppliedMap") -> "AppliedMap":
         return AppliedMap(self._sums + other._sums)
 
-    def __getstate__(self) -> AsDict:
+    def __reduce__(self) -> tuple[type, tuple[Sums]]:
         """The events stay behind."""
-        return {"_sums": self._sums}
+        return AppliedMap, (self._sums,)
 
     def __repr__(self) -> str:
-        if not isinstance(self._sums, Sums):
-            return "<a map that is yet to be applied>"
         tally = "; ".join(f"{n:,} {what}" for what, n in self.candidates.items() if n)
         errors = self.average.other_errors()
         return f"Average: {interval(self.average, (), errors)}\nCandidates: {tally}"
@@ -131,6 +138,24 @@ class AppliedMap:
             ups, downs = ([np.array(own) for own in each] for each in (ups, downs))
         nominal = np.array(found.nominal) if isinstance(found, ak.Array) else found.nominal
         weights.add_multivariation(name, nominal, names, ups, downs)
+
+
+class _LazyMap(AppliedMap):
+    """On dask-awkward. `dask.compute` gives its sums."""
+
+    @cached_property
+    def _delayed(self) -> Any:
+        from dask.delayed import delayed
+
+        return delayed(AppliedMap)(self._sums)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("__dask_"):
+            raise AttributeError(name)
+        return getattr(self._delayed, name)
+
+    def __repr__(self) -> str:
+        return "<a map that is yet to be applied>"
 
 
 def _variations(sources: errors.Changes, modes: errors.Changes | None, chunk: _Chunk) -> Column:
@@ -192,7 +217,7 @@ def apply_map(
         weighting = Weighting.of(efficiency, Loader(clamp, interpolate, inputs or {}), **how)
         source, among = as_source(source, tree, friends=friends), to_candidates(candidates)
         selector = Selector(
-            cuts=(*(among.cuts() if isinstance(among, Pairs) else ()), *to_quantities(cuts)),
+            cuts=(*cuts_of(among), *to_quantities(cuts)),
             weights=to_quantities(weights),
             reads=tuple(own for leg in weighting.legs for own in leg.variables),
             define=to_definitions(define),
@@ -208,7 +233,7 @@ def apply_map(
                 raise InputError("write a friend tree from the files, not from dask-awkward")
             columns = lazy.zipped(lazy.needed(selector, Branches(source)))
             sums = lazy.on_partitions(lambda own: chunk(selector.view(own)).sums(), columns)
-            return AppliedMap(lazy.summed(sums), each(_values), each, weighting)
+            return _LazyMap(lazy.summed(sums), each(_values), each, weighting)
         total: list[Sums] = []
 
         def summing(compute: Callable[[_Chunk], Column]) -> Iterator[Column]:
@@ -244,7 +269,8 @@ def _branches(name: str, replicas: errors.Changes | None, chunk: _Chunk) -> dict
         stem = "_" + "".join(own if own.isalnum() and own.isascii() else "_" for own in source)
         if f"{stem}_up" in found:
             raise InputError(f"two sources would both be written as {name}{stem}; rename one")
-        found |= {f"{stem}_up": varied, f"{stem}_down": (2 * weighed.value - varied).astype("f4")}
+        ends = np.clip([varied, 2 * weighed.value - varied], 0, 1 if weighed.ceiling == 1 else None)
+        found |= {f"{stem}_up": ends[0].astype("f4"), f"{stem}_down": ends[1].astype("f4")}
     if replicas:
         if chunk.shaped(weighed.value).ndim > 1:
             raise InputError("replicas need one weight for each entry; say how to `combine`")

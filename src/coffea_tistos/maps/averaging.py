@@ -12,6 +12,7 @@ from ..efficiency.uncertain import Link, Origin
 from ..errors import InputError
 from ..stats import Array
 from ..tables import SCALE_FACTOR
+from . import errors
 from .kinds import BinnedMap
 from .weighting import Weighed, Weighting
 
@@ -24,6 +25,7 @@ class Sums:
     moments: Array  # of w and of w^2, times the powers 0 to 2 of the values that are known
     bounds: Array  # of w, and of its least and greatest products with all the values
     slopes: list[Array]  # of the sum, by the numbers of each map
+    shifts: Array  # of the sum, by each variation
     tally: Counter[str]
 
     @classmethod
@@ -44,6 +46,9 @@ class Sums:
             slopes[id(own)] += np.bincount(
                 index.ravel(), (w[:, None] * slope).ravel(), len(slopes[id(own)])
             )
+        shifts = (
+            np.nan_to_num(errors.moved(weighed, errors.variations(weighting)[1], float) - value) @ w
+        )
         outside = kept & np.any([leaf.points.bin < 0 for leaf in weighed.leaves], axis=0)
         tally = {
             "fail the cuts": len(kept)
@@ -55,7 +60,7 @@ class Sums:
             "averaged": known.sum(),
         }
         counted = Counter({what: int(n) for what, n in tally.items()})
-        return cls(weighting, moments, bounds, [*slopes.values()], counted)
+        return cls(weighting, moments, bounds, [*slopes.values()], shifts, counted)
 
     def __add__(self, other: "Sums") -> "Sums":
         ours, theirs = ([own.estimate.key for own in s.weighting.maps] for s in (self, other))
@@ -64,9 +69,8 @@ class Sums:
         tally = self.tally.copy()
         tally.update(other.tally)
         slopes = [*map(np.add, self.slopes, other.slopes)]
-        return Sums(
-            self.weighting, self.moments + other.moments, self.bounds + other.bounds, slopes, tally
-        )
+        sums = self.moments + other.moments, self.bounds + other.bounds, slopes
+        return Sums(self.weighting, *sums, self.shifts + other.shifts, tally)
 
     def check(self) -> None:
         if not min(self.moments[0, 0], self.bounds[0]) > 0:
@@ -77,7 +81,7 @@ class Sums:
         first, *others = self.weighting.maps
         if others or not isinstance(first, BinnedMap):
             raise InputError("only a single map in bins has a spectrum")
-        return self.slopes[0].reshape(first.estimate.shape)
+        return self.slopes[0][: first.nominal.value.size].reshape(first.nominal.shape)
 
     @property
     def candidates(self) -> dict[str, int]:
@@ -104,6 +108,7 @@ class Sums:
         )
         is_whole = not self.tally[OUTSIDE] + self.tally[UNDEFINED]
         bounds = () if is_whole else self.bounds[1:] / self.bounds[0] - bias / total
+        exact = dict(zip(errors.variations(self.weighting)[0], self.shifts / total, strict=True))
         like = Estimate.independent(name, (), 0, 0, estimates[0].confidence)
         like = replace(like, origin=estimates[0].origin)
-        return Estimate(**linear(like, mean - bias / total, links, [*bounds]))
+        return Estimate(**linear(like, mean - bias / total, links, [*bounds], exact.__getitem__))

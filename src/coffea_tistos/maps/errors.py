@@ -1,11 +1,11 @@
 """The errors of each candidate's weight: its interval, its replicas, and its variations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from ..efficiency.estimate import Estimate
-from ..efficiency.shifts import by_source, filled
+from ..efficiency.shifts import Shift, by_source, filled
 from ..efficiency.uncertain import MAX_MODES, Link, Sparse, measured, terms_of
 from ..stats import Array, z_score
 from .kinds import BinnedMap, Map
@@ -22,7 +22,7 @@ def interval(weighed: Weighed) -> list[Array]:
     (first, points), *others = weighed.leaves
     if not others and isinstance(first, BinnedMap) and not first.interpolate:
         return [
-            np.append(own, np.nan)[points.bin] for own in (first.estimate.low, first.estimate.high)
+            np.append(own, np.nan)[points.bin] for own in (first.nominal.low, first.nominal.high)
         ]
     n, matrices = len(weighed.value), dict[bytes, tuple[Estimate, Sparse]]()
     for each, index, slope in weighed.slopes():
@@ -43,13 +43,14 @@ def interval(weighed: Weighed) -> list[Array]:
     return [(weighed.value - down).clip(0), (weighed.value + up).clip(max=ceiling)]
 
 
-def moved(weighed: Weighed, changes: Changes) -> Array:
-    """In single precision, as changes x candidates."""
+def moved(weighed: Weighed, changes: Changes, dtype: type = np.float32) -> Array:
+    """As changes x candidates."""
     n, widest = (
         len(changes(weighed.leaves[0].map)),
         max(own.numbers.size for _, own in weighed.leaves),
     )
-    found, step = np.empty((n, len(weighed.value)), np.float32), BLOCK // max(widest, 1) + 1
+    found: Array = np.empty((n, len(weighed.value)), dtype)
+    step = BLOCK // max(widest, 1) + 1
     for part in (slice(start, start + step) for start in range(0, n, step)):
         found[part] = weighed.moved(lambda each: changes(each)[part])  # noqa: B023, used at once
     return found
@@ -65,18 +66,34 @@ def replicas(weighting: Weighting, n: int, seed: int) -> Changes:
     return _for_each(weighting, [(drawn - own.value).reshape(n, -1) for own, drawn in each])
 
 
-def sources(weighting: Weighting) -> tuple[list[str], Changes]:
-    """Those of one name move all maps together."""
-    each = [own.estimate for own in weighting.maps]
-    joint = {}
-    for name, shift in (item for own in each for item in own.shifts.items()):
+def _joint(weighting: Weighting) -> dict[str, Shift]:
+    """Each variation's shifts in all maps, one map after the other."""
+    each, found = [own.estimate for own in weighting.maps], dict[str, Shift]()
+    for name, (source, *_) in (item for own in each for item in own.shifts.items()):
         parts = (
-            filled(own.shifts[name].kept) if name in own.shifts else 0 * own.value for own in each
+            [filled(part).ravel() for part in own.shifts[name][1:]]
+            if name in own.shifts
+            else np.zeros((3, own.value.size))
+            for own in each
         )
-        joint[name] = shift._replace(kept=np.concatenate([np.ravel(own) for own in parts]))
-    found, ends = by_source(joint), np.cumsum([own.value.size for own in each])
+        found[name] = Shift(source, *np.hstack([*parts]))
+    return found
+
+
+def _split(weighting: Weighting, found: Mapping[str, Array]) -> tuple[list[str], Changes]:
+    ends = np.cumsum([own.estimate.value.size for own in weighting.maps])
     table = np.reshape([*found.values()], (len(found), ends[-1]))
     return [*found], _for_each(weighting, np.split(table, ends[:-1], axis=1))
+
+
+def sources(weighting: Weighting) -> tuple[list[str], Changes]:
+    """Those of one name move all maps together."""
+    return _split(weighting, by_source(_joint(weighting)))
+
+
+def variations(weighting: Weighting) -> tuple[list[str], Changes]:
+    """With their noise."""
+    return _split(weighting, {name: own.value for name, own in _joint(weighting).items()})
 
 
 def modes(weighting: Weighting) -> Changes:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 EmptyBins = Literal["unity", "error"]
 OutOfRange = Literal["clamp", "error"]
 Tables = dict[str, Array]
+MODE = re.compile(r"stat_\d+")
 RESERVED = re.compile(r"stat(_\d+)?|syst|total|unknown")
 PARTS = ("data", "simulation")
 MAX_BINS_WITH_MODES = 2000

@@ -13,7 +13,7 @@ from ..settings import Axis, to_axis
 from ..settings.lookups import Correction
 from ..stats import Array, is_defined, ranks_of, z_score
 from ..tables import SCALE_FACTOR
-from .exports import PARTS, RESERVED, SIGNATURE
+from .exports import MODE, PARTS, RESERVED, SIGNATURE
 
 
 def is_ours(correction: Correction) -> bool:
@@ -27,9 +27,7 @@ def estimate_in(correction: Correction) -> Estimate:
     value, status = tables["nominal"], _statuses(correction)
     value = value if status is None else np.where(is_defined(ranks_of(status)), value, np.nan)
     shifts = {key[:-3]: own - value for key, own in tables.items() if key.endswith("_up")}
-    modes = [
-        own for key, own in shifts.items() if key.startswith("stat_") and RESERVED.fullmatch(key)
-    ]
+    modes = [own for key, own in shifts.items() if MODE.fullmatch(key)]
     down, up = value - tables["stat_down"], shifts["stat"]
     name = "pass" if correction.stored["output"]["name"] == "efficiency" else SCALE_FACTOR
     found = Estimate.independent(name, axes, value, ((up + down) / 2) ** 2)

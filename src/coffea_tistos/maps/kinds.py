@@ -1,6 +1,6 @@
 """The kinds of maps. Each gives values, and says how they follow the numbers of its `estimate`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -13,8 +13,10 @@ from ..efficiency.estimate import Estimate
 from ..efficiency.shifts import Shift
 from ..settings import Axis, is_category
 from ..settings.lookups import Correction
-from ..stats import Array, finite_edges
+from ..stats import Array, Status
 from ..tables import SCALE_FACTOR
+from .exports import MODE
+from .rebinned import Cells, cells_of, centres_of, with_cells
 from .turn_on import TurnOn
 
 
@@ -25,14 +27,28 @@ class Points(NamedTuple):
     numbers: Array
     slope: Array
     bin: Array  # -1 outside the map
+    exactly: Callable[[Array], Array] | None = None  # what `moved` gives, if that is not linear
 
     def taken(self, rows: Array, absent: float) -> "Points":
         """The row -1 is a particle that is not there."""
-        both = zip(self, (absent, 0, 0, 0), strict=True)
-        return Points(*(np.insert(own, len(own), blank, axis=0)[rows] for own, blank in both))
+
+        def picked(own: Array, blank: float = 0, axis: int = 0) -> Array:
+            return np.insert(own, own.shape[axis], blank, axis).take(rows, axis)
+
+        parts = (
+            picked(self.value, absent),
+            picked(self.numbers),
+            picked(self.slope),
+            picked(self.bin),
+        )
+        return Points(
+            *parts, self.exactly and (lambda changes: picked(self.moved(changes), absent, 1))
+        )
 
     def moved(self, changes: Array) -> Array:
         """For changes of the estimate's flattened numbers, with one more axis first."""
+        if self.exactly:
+            return self.exactly(changes)
         return self.value + np.einsum("cnk,nk->cn", changes[:, self.numbers], self.slope)
 
 
@@ -50,13 +66,21 @@ class Map(Protocol):
 
 @dataclass(frozen=True)
 class BinnedMap:
-    estimate: Estimate
+    nominal: Estimate
     clamp: bool = False
     interpolate: bool = False
 
+    @cached_property
+    def _cells(self) -> dict[str, Cells]:
+        return {} if self.interpolate else cells_of(self.nominal)
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        return with_cells(self.nominal, self._cells) if self._cells else self.nominal
+
     @property
     def axes(self) -> tuple[Axis, ...]:
-        return self.estimate.axes
+        return self.nominal.axes
 
     @property
     def variables(self) -> list[str]:
@@ -68,10 +92,14 @@ class BinnedMap:
 
     def at(self, columns: Sequence[Array]) -> Points:
         bins = flat_bin(self.axes, columns, clamp=self.clamp)
-        table = np.append(self.estimate.value, np.nan)
+        table = np.append(self.nominal.value, np.nan)
         value, index = table[bins], bins.clip(0)[:, None]
         if not self.interpolate:
-            return Points(value, index, np.isfinite(value)[:, None] * 1.0, bins)
+            start = self.nominal.value.size
+            for own in self._cells.values():
+                cell = start + flat_bin(own.axes, columns, clamp=True).clip(0)
+                index, start = np.column_stack([index, cell]), start + len(own.shift.value)
+            return Points(value, index, np.isfinite(value)[:, None] * np.ones(index.shape), bins)
         index, slope = 0 * index, np.isfinite(value)[:, None] * 1.0
         for axis, column in zip(self.axes, columns, strict=True):
             near, shares = _neighbours(axis, column)
@@ -90,11 +118,6 @@ def _neighbours(axis: Axis, values: Array) -> tuple[Array, Array]:
     position = np.nan_to_num(np.interp(values, centres_of(axis), np.arange(len(axis))))
     near = np.minimum(position.astype(int)[:, None] + [0, 1], len(axis) - 1)
     return near, np.column_stack([1 - position % 1, position % 1])
-
-
-def centres_of(axis: Axis) -> Array:
-    edges = finite_edges(axis.edges)
-    return np.array(list(axis)) if is_category(axis) else (edges[1:] + edges[:-1]) / 2
 
 
 @dataclass(frozen=True)
@@ -124,7 +147,10 @@ class CurveMap:
         bins = np.where(np.isfinite(x) & (x >= self.turn_on.known_from.ravel()[bins]), bins, -1)
         index = bins.clip(0)[:, None] * len(curve.parameters) + np.arange(len(curve.parameters))
         x, values = np.where(bins < 0, np.nan, x), self.estimate.value.ravel()[index]
-        return Points(curve(x, values), index, np.nan_to_num(curve.slopes(x, values)), bins)
+        found = curve(x, values), index, np.nan_to_num(curve.slopes(x, values)), bins
+        if (self.estimate.status == Status.UNCONSTRAINED).any():  # a width could turn negative
+            return Points(*found)
+        return Points(*found, lambda changes: curve(x, values + changes[:, index]))
 
 
 @dataclass(frozen=True)
@@ -139,12 +165,16 @@ class CorrectionMap:
 
     @cached_property
     def estimate(self) -> Estimate:
-        """One number for each source, which that source moves by 1."""
+        """One number for each source, which it moves by 1. Our own modes are statistical."""
         n, name = max(len(self.sources), 1), "pass" if self.is_efficiency else SCALE_FACTOR
         axis = hist.axis.IntCategory(range(n), name="source", overflow=False)
         each = zip(self.sources, np.eye(n), strict=False)
-        shifts = {source: Shift(source, unit, 0 * unit, unit) for source, unit in each}
-        exact = Estimate.independent(name, (axis,), np.zeros(n), np.zeros(n))
+        shifts = {
+            own: Shift(own, unit, 0 * unit, unit) for own, unit in each if not MODE.fullmatch(own)
+        }
+        variance = [bool(MODE.fullmatch(own)) for own in self.sources] or [False]
+        mark = int(self.correction.fingerprint[-8:], 16) / 2**32  # tells two corrections apart
+        exact = Estimate.independent(name, (axis,), np.full(n, mark), variance)
         return replace(exact, shifts=shifts, was_varied=True)
 
     @property
@@ -157,7 +187,8 @@ class CorrectionMap:
             return self.correction.at(*(given[name] for name in self.correction.inputs))
 
         nominal = value({})
-        slopes = [(value(up) - value(down)) / 2 for up, down in self.sources.values()]
+        ends = ((value(up) - nominal, nominal - value(down)) for up, down in self.sources.values())
+        slopes = [np.where(abs(up) >= abs(down), up, down) for up, down in ends]
         slope = np.nan_to_num(np.column_stack(slopes or [0 * nominal]))
         index = np.broadcast_to(np.arange(slope.shape[1]), slope.shape)
         return Points(nominal, index, slope, np.where(np.isnan(nominal), -1, 0))

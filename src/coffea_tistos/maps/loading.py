@@ -18,6 +18,7 @@ from ..result import Result
 from ..settings import AsDict, describe_axis, to_axis
 from ..settings.lookups import Correction, is_correction
 from ..tables import SCALE_FACTOR
+from .exports import SIGNATURE
 from .imports import estimate_in, is_ours
 from .kinds import BinnedMap, CorrectionMap, CurveMap, Map
 from .scale_factors import Quotient
@@ -66,6 +67,9 @@ class Loader:
         if self.interpolate:
             raise InputError(f"the correction {correction.name} cannot be interpolated")
         fixed, sources = {n: own for n, own in self.inputs.items() if n in correction.inputs}, {}
+        prefix = (
+            "" if str(correction.stored.get("description")).endswith(SIGNATURE) else correction.name
+        )
         for name in (name for name, kind in correction.inputs.items() if kind == "string"):
             keys = set(_keys_of(correction.stored["data"], name))
             if name not in fixed and not (usual := [key for key in _NOMINAL if key in keys]):
@@ -73,9 +77,10 @@ class Loader:
                 raise InputError(f"{correction.name} needs `inputs` for {name}, one of {choices}")
             fixed[name] = str(fixed[name]) if name in fixed else usual[0]
             for stem, (up, down) in _variations(keys, fixed[name]).items():
-                sources[f"{correction.name} {stem}".strip()] = {name: up}, {name: down}
-        described = correction.name + str(correction.stored["output"].get("name"))
-        is_efficiency = bool(re.search("eff", f"{described} {fixed.values()}", re.IGNORECASE))
+                sources[f"{prefix} {stem}".strip()] = {name: up}, {name: down}
+        is_ratio = re.search("SF|(?i:(?<![a-z])sf|scale|weight)", correction.name)
+        named = [] if is_ratio else [correction.name, correction.stored["output"].get("name")]
+        is_efficiency = "eff" in str([*named, *fixed.values()]).lower()
         return CorrectionMap(correction, fixed, sources, is_efficiency)
 
 

@@ -78,8 +78,10 @@ def in_proportion(shift: Shift, of: Estimate, onto: Estimate) -> Shift:
     return Shift(shift.source, *map(np.asarray, parts))
 
 
-def with_shifts(nominal: Estimate, shifts: Mapping[str, Shift]) -> Estimate:
-    return replace(nominal, shifts=shifts, was_varied=True)
+def with_shifts(
+    nominal: Estimate, shifts: Mapping[str, Shift], rebinned: Mapping[str, Estimate] | None = None
+) -> Estimate:
+    return replace(nominal, shifts=shifts, was_varied=True, rebinned=rebinned or {})
 
 
 def unequal_levels(*both: Estimate) -> list[str]:
@@ -103,4 +105,7 @@ def ratio_to_simulation(data: Estimate, simulation: Estimate) -> Estimate:
     found = binary(SCALE_FACTOR, operator.truediv, data, simulation)
     is_unequal = bool(unequal_levels(data, simulation))
     rank = raise_to(ranks_of(found["status"]), Status.UNEQUAL_CONDITIONS, is_unequal)
-    return replace(Estimate(**found), status=names_of(np.asarray(rank)), parts=(data, simulation))
+    both = ((name, own, simulation.rebinned.get(name)) for name, own in data.rebinned.items())
+    rebinned = {name: a / b for name, a, b in both if b is not None and same_bins(a.axes, b.axes)}
+    status, parts = names_of(np.asarray(rank)), (data, simulation)
+    return replace(Estimate(**found), status=status, parts=parts, rebinned=rebinned)

@@ -153,6 +153,25 @@ def fit_turn_on(
     names = hist.axis.StrCategory(shape.parameters, name="parameter", overflow=False)
     chi2, ndf = (np.reshape([getattr(fit, key) for fit in fits], slices) for key in ("chi2", "ndf"))
     estimate = _parameters(efficiency, (*others, names), fits, rows)
+
+    def refitted(shift: Array, linear: Array) -> Array:
+        """The parameters follow a large shift of the bins in no straight line."""
+        if not (abs(linear) > 3 * estimate.error).any():
+            return linear
+        moved = {key: getattr(efficiency, key) + filled(shift) for key in ("value", "unclipped")}
+        varied = replace(efficiency, **moved)
+        values = [fit_curve(shape, varied.taken((along,), own), nodes).values for own in rows]
+        found = np.reshape(values, estimate.shape) - estimate.value
+        return np.where(np.isnan(found), linear, found)
+
+    shifts = {
+        name: own._replace(
+            value=refitted(efficiency.shifts[name].value, own.value),
+            kept=refitted(efficiency.shifts[name].kept, own.kept),
+        )
+        for name, own in estimate.shifts.items()
+    }
+    estimate = replace(estimate, shifts=shifts)
     return TurnOn(shape, efficiency, along, estimate, chi2[()], ndf[()])
 
 

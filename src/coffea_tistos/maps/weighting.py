@@ -15,8 +15,9 @@ from ..settings import Quantity, Several
 from ..settings.base import listed
 from ..settings.quantity import QuantityLike, to_quantities
 from ..stats import Array
-from .kinds import Map, Points, centres_of
+from .kinds import Map, Points
 from .loading import Loaded, Loader
+from .rebinned import centres_of
 
 Combine = Literal["any", "all", "asymmetric"]
 Legs = Sequence[Several[QuantityLike]]
@@ -28,11 +29,16 @@ def combined(how: Combine, legs: Sequence[Sequence[Array]]) -> Any:
     """Of independent particles. For "asymmetric" each has its chances for the high and low leg."""
     if how == "all":
         return reduce(mul, (leg[0] for leg in legs), 1.0)
-    no_high: Any = reduce(mul, (1 - leg[0] for leg in legs), 1.0)
-    no_low, high_alone = 1.0, 0.0
-    for high, low in legs if how == "asymmetric" else ():
-        no_low, high_alone = no_low * (1 - low), high_alone * (1 - low) + no_low * high
-    return 1 - no_high - high_alone
+    fired: Any = 0.0
+    none, only_low, one_high = np.array([1.0, 0, 0])  # sums of products leave a 0 exact
+    for high, *low in legs:
+        if how == "any":
+            fired = fired + (1 - fired) * high
+            continue
+        fired = fired + one_high * low[0] + only_low * high
+        one_high = one_high * (1 - low[0]) + none * high
+        none, only_low = none * (1 - low[0]), only_low * (1 - high) + none * (low[0] - high)
+    return fired
 
 
 class Leg(NamedTuple):
@@ -140,12 +146,9 @@ class Weighed:
 
     leaves: list[Leaf]
     formula: Callable[[Sequence[Array]], Array]
+    value: Array
     is_below: list[bool]  # whether each leaf is in a denominator
     ceiling: float
-
-    @cached_property
-    def value(self) -> Array:
-        return self.formula([leaf.points.value for leaf in self.leaves])
 
     def bounds(self) -> list[Array]:
         """Between which a weight lies, whatever the values that are unknown."""
@@ -243,19 +246,33 @@ class Weighting:
             for how in [f.combine or "all"]
         ]
 
+        nominal: dict[int, tuple[Array, Array]] = {}  # a change cannot define a ratio, or undo one
+
         @np.errstate(all="ignore")
         def formula(values: Sequence[Array]) -> Array:
             total: Any = 1.0
-            for how, sides in plan:
+            for k, (how, sides) in enumerate(plan):
                 own, *below = (
                     combined(how, [[values[i] for i in leg] for leg in s]) for s in sides
                 )
                 if below:  # what can fire in neither sample needs no correction
-                    own = np.where(below[0] == 0, np.where(own == 0, 1, np.nan), own / below[0])
+                    ratio = np.where(
+                        below[0] > 0, own / below[0], np.where(own == below[0], 1, np.nan)
+                    )
+                    first, is_dead = nominal.setdefault(k, (ratio, below[0] == 0))
+                    own = np.where(
+                        is_dead | (np.isnan(ratio) & np.isfinite(own + below[0])), first, ratio
+                    ).clip(0)
                 total = total * own
             return total
 
-        return Weighed(leaves, formula, is_below, 1 if self.is_efficiency else MAX_FACTOR)
+        return Weighed(
+            leaves,
+            formula,
+            formula([own.points.value for own in leaves]),
+            is_below,
+            1 if self.is_efficiency else MAX_FACTOR,
+        )
 
 
 def _is_factor(entry: object) -> bool:

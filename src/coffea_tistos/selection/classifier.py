@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -11,14 +12,16 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import PlainValidator
 
-from ..counts import Columns, Selector
+from ..counts import Column, Columns, Selector
 from ..errors import InputError
 from ..files import PathLike, protecting, read_json, write_text
-from ..inputs.chunks import as_source, scan
+from ..inputs.chunks import as_source, for_candidates, scan
 from ..output.root import write_friend
 from ..paths import absolute
 from ..settings import Events, Files
 from ..settings.base import Takes, anchored
+from ..settings.pairs import CandidatesLike, Pairs, Particles, stored_form, to_candidates
+from ..settings.quantity import DefineLike, to_definitions
 from ..stats import Array, hash_rows
 
 Transform = Literal["decorrelate", "pca", "gaussian"]
@@ -97,12 +100,12 @@ class FoldRule:
     keys: Sequence[str]
     by_event: bool
 
-    def hashes(self, keys: Sequence[Array]) -> Array:
-        return hash_rows(keys if self.by_event else as_inputs(keys).T)
+    def hashes(self, keys: Iterable[Array]) -> Array:
+        return hash_rows(own if self.by_event else as_inputs([own])[:, 0] for own in keys)
 
-    def assign(self, keys: Sequence[Array]) -> Array:
-        if self.by_event and self.folds == 2 and len(keys) == 1:
-            return (np.nan_to_num(keys[0]) % 2).astype(int)
+    def assign(self, keys: Iterable[Array]) -> Array:
+        if self.by_event and self.folds == 2 and len(self.keys) == 1:
+            return (np.nan_to_num(next(iter(keys))) % 2).astype(int)
         return (self.hashes(keys) % np.uint64(self.folds)).astype(int)
 
 
@@ -120,7 +123,12 @@ class FoldModels:
     def _loaded(self) -> list[Any]:
         import xgboost
 
-        models = [bytearray(json.dumps(booster), "utf-8") for booster in self.boosters]
+        # XGBoost 3.0 would take the list that later ones write for 0.5.
+        texts = (
+            re.sub(r'("base_score": ")\[([^],]+)\]', r"\1\2", json.dumps(own))
+            for own in self.boosters
+        )
+        models = [bytearray(text, "utf-8") for text in texts]
         # Chunks already run in parallel.
         return [xgboost.Booster({"nthread": 1}, model_file=model) for model in models]
 
@@ -147,6 +155,7 @@ class Classifier:
 
     categories: dict[str, FoldModels]
     path: str = field(default="", compare=False)  # that it was loaded from
+    candidates: str | Pairs | Particles | None = None  # that it was trained on
 
     @property
     def expressions(self) -> tuple[str, ...]:
@@ -170,25 +179,54 @@ class Classifier:
             scores[rows] = models.score(inputs, folds)
         return scores
 
-    def score(self, source: Files | Events, *, tree: str | None = None) -> Array:
-        """For every entry of files, or of events in memory."""
-        return np.concatenate([np.empty(0, np.float32), *self._scores(as_source(source, tree))])
+    def score(
+        self,
+        source: Files | Events,
+        *,
+        tree: str | None = None,
+        candidates: CandidatesLike = None,
+        define: DefineLike | None = None,
+    ) -> Column:
+        """For every entry of files or of events. For `candidates`, a list for each event.
 
-    def _scores(self, source: Events) -> Iterator[Array]:
-        return map(self.compute, scan(source, Selector(reads=(self,))))
+        >>> events["Photon", "bdt"] = classifier.score(events)
+
+        Those are by default the training's. dask-awkward gives an array that is yet to be computed.
+        """
+        source = as_source(source, tree)
+        return for_candidates(self._shaped, source, self._selector(source, candidates, define))
+
+    def _shaped(self, columns: Columns) -> Column:
+        return columns.shaped(self.compute(columns))
+
+    def _selector(
+        self, source: Events, candidates: CandidatesLike, define: DefineLike | None
+    ) -> Selector:
+        is_collection = hasattr(source, "layout") and source.ndim > 1
+        own = to_candidates(candidates) or (None if is_collection else self.candidates)
+        return Selector(reads=(self,), candidates=own, define=to_definitions(define))
 
     def write_friend(
-        self, path: PathLike, source: Files | Events, *, tree: str | None = None, name: str = "bdt"
+        self,
+        path: PathLike,
+        source: Files | Events,
+        *,
+        tree: str | None = None,
+        name: str = "bdt",
+        candidates: CandidatesLike = None,
+        define: DefineLike | None = None,
     ) -> None:
         """Write the scores as the branch `name` of the tree "friend"."""
         source = as_source(source, tree)
+        chunks = scan(source, self._selector(source, candidates, define))
         with protecting(self.path):
-            write_friend(path, ({name: scores} for scores in self._scores(source)), source)
+            write_friend(path, ({name: self._shaped(own)} for own in chunks), source)
 
     def _to_json(self) -> str:
         parts = self.categories.items()
         stored = {name: own.__getstate__() | {"rule": asdict(own.rule)} for name, own in parts}
-        return json.dumps({"format": FORMAT, "kind": "a classifier", "categories": stored})
+        more = {"candidates": stored_form(self.candidates)} if self.candidates else {}
+        return json.dumps({"format": FORMAT, "kind": "a classifier", "categories": stored} | more)
 
     def save(self, path: PathLike) -> None:
         write_text(path, self._to_json())
@@ -199,7 +237,7 @@ class Classifier:
         try:
             parts = stored["categories"].items()
             models = {n: FoldModels(**m | {"rule": FoldRule(**m["rule"])}) for n, m in parts}
-            return cls(models, absolute(os.fspath(path)))
+            return cls(models, absolute(os.fspath(path)), to_candidates(stored.get("candidates")))
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"the classifier in {path} is damaged: {error}") from None
 

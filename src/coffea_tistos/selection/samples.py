@@ -1,25 +1,29 @@
-"""Loading the values of expressions for weighted samples, in the categories of a training."""
+"""Loading the values of expressions for weighted samples."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from ..counts import Loss, Selector, bin_number
+from ..counts import Columns, Loss, Selector
 from ..errors import InputError
 from ..inputs.chunks import is_in_memory, scan
-from ..settings import Axis, Dataset, Events, Files, Quantities, Quantity, Sources
-from ..settings.base import Items, Many, Settings, Several, Takes, default
-from ..stats import Array
+from ..settings import Candidates, Dataset, Events, Files, Pairs, Quantities, Quantity, Sources
+from ..settings.base import Items, Several, Takes, default
+from ..settings.pairs import Particles, cuts_of
+from ..stats import Array, hash_rows
+from .classifier import as_inputs
+from .rows import Rows
 
-VariableSets = Takes[Mapping[str, Several[str]], dict[str, Items[str]]]
+Names = Sequence[str]
+_SAMPLE, _DRAW = "the sample", "the draw"
 
 
 class TrainingSample(Dataset):
-    """`files`, or `events` in memory, with their cuts and weights.
+    """`files`, or `events` in memory, with their cuts and weights, and any `candidates` of its own.
 
-    With a `cross_section`, the weights are scaled so that before any cut they sum to it.
+    With a `cross_section`, the events' weights are scaled so that before any cut they sum to it.
     """
 
     files: Sources = default(())
@@ -27,6 +31,7 @@ class TrainingSample(Dataset):
     cuts: Quantities = default(())
     weights: Quantities = default(())
     cross_section: PositiveFloat | None = None
+    candidates: Candidates = default(None)
 
     @classmethod
     def respell(cls, content: object) -> object:
@@ -40,118 +45,82 @@ class TrainingSample(Dataset):
         return self if self.events is None else self.events
 
 
-CLASSES = {"signal": True, "background": False}
-Combine = Callable[[list[Array]], Array]
-Names = Sequence[str]
-Defined = Mapping[str, Quantity]
 SampleLike = Files | Events
 Samples = Takes[Several[SampleLike], Items[TrainingSample]]
 
 
 @dataclass(frozen=True)
-class Rows:
-    """The values of expressions and the truth of conditions, for weighted candidates."""
+class Loader:
+    """What to load. `inputs` are kept in single precision, unless they are also `exact`."""
 
-    values: dict[str, Array]
-    truths: dict[str, Array]
-    weights: Array
+    inputs: Names = ()
+    exact: Names = ()
+    conditions: Names = ()
+    define: Mapping[str, Quantity] = field(default_factory=dict)
+    candidates: str | Pairs | Particles | None = None
+    at_most: int | None = None
 
-    def __len__(self) -> int:
-        return len(self.weights)
+    def __call__(self, samples: Sequence[TrainingSample], role: str) -> Rows:
+        """The candidates that pass their samples' own cuts. `role` names them in errors."""
+        parts: list[Rows] = []
+        totals, n_seen = np.zeros(len(samples)), 0
+        for i, sample in enumerate(samples):
+            for part, total in self._chunks(sample, i, role):
+                parts.append(part)
+                totals[i], n_seen = totals[i] + total, n_seen + len(part)
+                if self.at_most and sum(map(len, parts)) > 1.5 * self.at_most:
+                    parts = [self._drawn(parts)]
+        if not n_seen:
+            raise InputError(f"the {role} is empty: it has no entries, or none passes its cuts")
+        table = self._drawn(parts)
+        scales = [
+            own.cross_section / n if own.cross_section and n else 1
+            for own, n in zip(samples, totals, strict=True)
+        ]
+        weights = table.weights * np.array(scales)[table.values[_SAMPLE]] * (n_seen / len(table))
+        values = {name: table.values[name] for name in (*self.inputs, *self.exact)}
+        return Rows(values, table.truths, weights)
 
-    def __getitem__(self, rows: Array) -> "Rows":
-        return self.join([self], lambda arrays: arrays[0][rows])
-
-    @classmethod
-    def join(cls, parts: Sequence["Rows"], combine: Combine = np.concatenate) -> "Rows":
-        values = {name: combine([part.values[name] for part in parts]) for name in parts[0].values}
-        truths = {name: combine([part.truths[name] for part in parts]) for name in parts[0].truths}
-        return cls(values, truths, combine([part.weights for part in parts]))
-
-    def passing(self, conditions: Iterable[str]) -> Array:
-        return np.all([np.ones(len(self), bool), *(self.truths[c] for c in conditions)], axis=0)
-
-    def weighted(self, factors: Array | float) -> "Rows":
-        return Rows(self.values, self.truths, self.weights * factors)
-
-
-Classes = dict[str, Rows]  # the signal and the background
-
-
-def load(
-    samples: Sequence[TrainingSample], role: str, define: Defined, names: Names, conditions: Names
-) -> Rows:
-    """The candidates of these samples that pass their own cuts. `role` names them in errors."""
-    parts, reads = [], (*names, *conditions)
-    for sample in samples:
-        own, total = [], 0.0
-        selector = Selector(cuts=sample.cuts, weights=sample.weights, reads=reads, define=define)
+    def _chunks(
+        self, sample: TrainingSample, number: int, role: str
+    ) -> Iterator[tuple[Rows, float]]:
+        """Each with the sum of its events' weights, if that is needed."""
+        candidates = sample.candidates or self.candidates
+        selector = Selector(
+            cuts=(*cuts_of(candidates), *sample.cuts),
+            weights=sample.weights,
+            reads=(*self.inputs, *self.exact, *self.conditions),
+            define=self.define,
+            candidates=candidates,
+        )
         for columns in scan(sample.source, selector):
-            selected = selector.select(columns)
-            total += selected.weights.sum() if sample.cross_section else 0
+            selected, total = selector.select(columns), 0.0
+            if sample.cross_section:
+                events = (
+                    Columns(columns.branches, self.define)
+                    if columns.counts is not None
+                    else columns
+                )
+                total = replace(selector, cuts=()).select(events).weights.sum()
             if any(selected.flow.lost_to(Loss.UNDEFINED).values()) or not np.isfinite(total):
                 raise InputError(f"the {role} has NaN or infinite weights")
-            values = {name: columns.numbers(name) for name in names}
-            truths = {condition: columns.truth(condition) for condition in conditions}
-            own.append(Rows(values, truths, selected.weights)[selected.kept])
-        scale = sample.cross_section / total if sample.cross_section and total else 1
-        parts += [part.weighted(scale) for part in own]
-    if not sum(map(len, parts)):
-        raise InputError(f"the {role} is empty: it has no entries, or none passes its cuts")
-    return Rows.join(parts)
+            kept = selected.kept
+            values = {name: as_inputs([columns.numbers(name)[kept]])[:, 0] for name in self.inputs}
+            values |= {name: columns.numbers(name)[kept] for name in self.exact}
+            values |= {_DRAW: hash_rows([*values.values(), np.ones(1)])} if self.at_most else {}
+            values[_SAMPLE] = np.full(kept.sum(), number, np.uint16)
+            truths = {condition: columns.truth(condition)[kept] for condition in self.conditions}
+            yield Rows(values, truths, selected.weights[kept]), total
 
-
-class Category(Settings):
-    """What is not given is the training's."""
-
-    cut: str = "true"
-    variables: Many[str] = default(())
-    variable_sets: VariableSets = default({})
-    signal: Samples = default(())
-    background: Samples = default(())
-
-    @classmethod
-    def respell(cls, content: object) -> object:
-        return {"cut": content} if isinstance(content, str) else content
-
-    @property
-    def all_inputs(self) -> list[str]:
-        in_sets = (name for names in self.variable_sets.values() for name in names)
-        return list(dict.fromkeys([*self.variables, *in_sets]))
-
-
-def load_categories(
-    categories: Mapping[str, Category], watched: Names, conditions: Names, define: Defined
-) -> dict[str, Classes]:
-    """Each one's classes, with its inputs and what is `watched`. Shared samples are read once."""
-    parts: dict[str, dict[str, Rows]] = {name: {} for name in categories}
-    for role in CLASSES:
-        sharing: dict[tuple[int, ...], dict[str, Category]] = {}
-        for name, category in categories.items():
-            if not (samples := getattr(category, role)) or not category.variables:
-                raise InputError("a training needs a signal, a background and variables")
-            sharing.setdefault(tuple(map(id, samples)), {})[name] = category
-        for group in sharing.values():
-            samples = getattr(next(iter(group.values())), role)
-            inputs = [name for category in group.values() for name in category.all_inputs]
-            cuts = [category.cut for category in group.values()]
-            left = load(samples, role, define, [*inputs, *watched], [*cuts, *conditions])
-            for name, category in group.items():
-                own, left = left[left.truths[category.cut]], left[~left.truths[category.cut]]
-                values = {x: own.values[x] for x in (*category.all_inputs, *watched)}
-                truths = {condition: own.truths[condition] for condition in conditions}
-                parts[name][role] = Rows(values, truths, own.weights)
-    return parts
-
-
-def reweighted(classes: Classes, passes: Mapping[str, Array], axes: Sequence[Axis]) -> Rows:
-    """The signal, shaped like the background. Candidates beyond an axis form bins of their own."""
-    shape = [len(axis) + 2 for axis in axes]
-    bins, sums = {}, {}
-    for role, rows in classes.items():
-        numbers = [bin_number(axis, rows.values[axis.name]) for axis in axes]
-        bins[role] = np.ravel_multi_index(numbers, shape)
-        sums[role] = np.bincount(bins[role], rows.weights * passes[role], np.prod(shape)).clip(0)
-    own, wanted = (sums[role] / sums[role].sum() for role in CLASSES)
-    factors = np.divide(wanted, own, out=np.ones_like(own), where=own > 0)
-    return classes["signal"].weighted(factors[bins["signal"]])
+    def _drawn(self, parts: list[Rows]) -> Rows:
+        """Those with the least hashes, whichever file they are in. It takes the parts' columns."""
+        rows: Array | slice = np.s_[:]
+        if self.at_most and sum(map(len, parts)) > self.at_most:
+            draws = np.concatenate([own.values[_DRAW] for own in parts])
+            rows = np.sort(np.argpartition(draws, self.at_most)[: self.at_most])
+        columns, rest = [dict(own.values) for own in parts], Rows.join(parts, rows, ())
+        parts.clear()
+        values = {
+            name: np.concatenate([own.pop(name) for own in columns])[rows] for name in [*columns[0]]
+        }
+        return Rows(values, rest.truths, rest.weights)

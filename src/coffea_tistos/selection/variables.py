@@ -5,10 +5,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..settings.base import Several, listed
+from ..settings.pairs import CandidatesLike, to_candidates
 from ..stats import Array
 from ..stats.separation import Sample, separation_power
 from .classifier import as_inputs, weighted_moments
-from .samples import Names, Rows, SampleLike, TrainingSample, load
+from .rows import Rows
+from .samples import Loader, Names, SampleLike, TrainingSample
+
+MAX_ROWS = 200_000  # which give a correlation to 0.002
 
 
 def rank_variables(
@@ -17,6 +21,7 @@ def rank_variables(
     variables: str | Sequence[str],
     *,
     fraction: float = 0.5,
+    candidates: CandidatesLike = None,
 ) -> dict[str, float]:
     """The separation power of each expression, best first. Samples are as in `Training`.
 
@@ -24,7 +29,10 @@ def rank_variables(
     """
     names, classes = listed(variables), {"signal": signal, "background": background}
     samples = {role: [*map(TrainingSample.parse, listed(own))] for role, own in classes.items()}
-    rows = (load(own, role, {}, names, ()) for role, own in samples.items())
+    rows = (
+        Loader(exact=names, candidates=to_candidates(candidates))(own, role)
+        for role, own in samples.items()
+    )
     return separations(*rows, variables=names, fraction=fraction)
 
 
@@ -37,6 +45,7 @@ def separations(*classes: Rows, variables: Names, fraction: float = 0.5) -> dict
 
 
 def correlations(table: Rows, variables: Sequence[str]) -> Array:
+    table = table[np.arange(len(table)) < MAX_ROWS]
     inputs = as_inputs([table.values[name] for name in variables]).astype(float)
     covariance = weighted_moments(inputs, table.weights)[1]
     with np.errstate(all="ignore"):

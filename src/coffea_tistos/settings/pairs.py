@@ -56,7 +56,7 @@ class Pairs(Settings):
     `pair_mass`, `pair_pt` and `pair_delta_r`, and functions also `events.tag` and `events.probe`.
     Each of `matches` adds two flags, for a `TrigObj` with these `bits`, `min_pt`, `min_l1_pt`,
     `delta_r` and `id`, which is by default the collection's PDG id. `gen_matches` do so for a
-    `GenPart`, which is by default prompt, stable and of the tag's kind.
+    `GenPart`, which is by default prompt, stable and of that kind; for a photon, of the tag's.
     """
 
     collection: str = Field(default=REQUIRED, kw_only=False)
@@ -82,7 +82,9 @@ class Pairs(Settings):
         return self.matches.get(name) or self.gen_matches.get(name)
 
     def id_of(self, match: TriggerMatch | GenMatch, side: str) -> int:
-        collection = self.collections["tag" if isinstance(match, GenMatch) else side]
+        collection = self.collections[side]
+        if isinstance(match, GenMatch) and collection == "Photon":  # as in Z -> ee
+            collection = self.collection
         if match.id is None and collection not in _PDG_IDS:
             raise InputError(f"a match for {collection} needs an `id`")
         return _PDG_IDS[collection] if match.id is None else abs(match.id)
@@ -132,6 +134,24 @@ class Particles(tuple[str, ...]):
         fields = [name.removeprefix(f"{own}_") for own in self if name.startswith(f"{own}_")]
         sides = SIDES if len(self) == 2 else ["probe"]
         return [f"{side}_{field}" for field in fields for side in sides]
+
+
+def cuts_of(candidates: object) -> tuple[Quantity, ...]:
+    return candidates.cuts() if isinstance(candidates, Pairs) else ()
+
+
+def stored_form(candidates: str | Pairs | Particles | None) -> object:
+    if isinstance(candidates, Pairs):
+        return candidates.describe()
+    return [*candidates] if isinstance(candidates, Particles) else candidates
+
+
+def other_spelling(name: str, candidates: object) -> str:
+    """`probe_r9` for `Photon_r9` and the reverse, where those are the same."""
+    collection = candidates.collections["probe"] if isinstance(candidates, Pairs) else candidates
+    stem, _, field = name.replace(".", "_").partition("_")
+    other = {"probe": collection, collection: "probe"}.get(stem)
+    return f"{other}_{field}" if field and isinstance(collection, str) and other else name
 
 
 def visible(candidates: object, stored: Iterable[str]) -> dict[str, None]:

@@ -15,12 +15,14 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from .arrays import Array, effective_size, sums_of
+from .reduction import out_of_fold_scores
 
 __all__ = ["Sample", "fraction_covariance", "kendall_tau", "separation_power"]
 
 GRID_POINTS = 200_000
 MAX_DIMENSIONS = 4
 MAX_CELLS = 4096
+MAX_IN_CELLS = 3  # dimensions
 Limits: TypeAlias = ArrayLike | None
 Distribution: TypeAlias = Any  # one of many libraries' types
 
@@ -198,6 +200,8 @@ def _in_cells(samples: list[tuple[Array, Array]], bounds: Array | None) -> tuple
         inside = [((v >= bounds[:, 0]) & (v <= bounds[:, 1])).all(axis=1) for v, _ in samples]
         samples = [Sample(v[i], w[i]).arrays() for (v, w), i in zip(samples, inside, strict=True)]
     values = np.concatenate([v for v, _ in samples])
+    if values.shape[1] > max(MAX_IN_CELLS, len(samples) - 1):
+        values = _scores(samples)
     share = np.concatenate([np.abs(w) / np.abs(w).sum() for _, w in samples])
     effective = min(effective_size(w.sum(), w @ w) for _, w in samples)
     dimensions = values.shape[1]
@@ -215,6 +219,16 @@ def _in_cells(samples: list[tuple[Array, Array]], bounds: Array | None) -> tuple
     parts = [(cells[start:stop], w) for (start, stop), (_, w) in zip(ends, samples, strict=True)]
     sums = [[np.bincount(own, w**power, cells.max() + 1) for own, w in parts] for power in (1, 2)]
     return np.array(sums[0]), np.array(sums[1])
+
+
+def _scores(samples: list[tuple[Array, Array]]) -> Array:
+    """Of each class against the last one. Their likelihood ratios hold all the information."""
+    values, weights = (np.concatenate(own) for own in zip(*samples, strict=True))
+    owner = np.arange(len(samples)).repeat([len(w) for _, w in samples])
+    last, found = owner == len(samples) - 1, []
+    for own in (owner == i for i in range(len(samples) - 1)):
+        found.append(out_of_fold_scores(values, own, weights * (own | last)))
+    return np.column_stack(found)
 
 
 def _quantile(cells: Array, rank: Array, share: Array, splits: int) -> Array:

@@ -82,8 +82,18 @@ class Outcome(Tabular):
         """For the "total", the "bins", and each "projection <axis>"."""
         if (key := (measurement, kind, sample)) not in self._views:
             nominal = self.result(measurement, sample)[kind].views()
+            varied = {
+                n: own[kind] for n, own in self._varied(measurement, sample).items() if kind in own
+            }
+            others = {
+                n: own for n, own in varied.items() if not same_bins(own.axes, varied[NOMINAL].axes)
+            }
             self._views[key] = {
-                view: Systematics(with_shifts(own, dict(self._shifts(*key, view))))
+                view: Systematics(
+                    with_shifts(
+                        own, dict(self._shifts(*key, view)), others if view == "bins" else None
+                    )
+                )
                 for view, own in nominal.items()
             }
         return self._views[key]
