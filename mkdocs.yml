@@ -1,7 +1,11 @@
 site_name: coffea-tistos
 theme: readthedocs
+exclude_docs: "*.py"
 nav:
   - index.md
+  - tutorial_lhcb.md
+  - tutorial_cms.md
+  - recipes.md
   - method.md
   - measuring.md
   - assumptions.md
@@ -12,10 +16,12 @@ nav:
   - clusters.md
   - studies.md
   - maps.md
+  - figures.md
   - selections.md
   - triggercalib.md
   - formats.md
   - validation.md
   - speed.md
   - api.md
+  - reference.md
   - architecture.md

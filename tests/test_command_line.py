@@ -288,7 +288,7 @@ def test_results_convert_print_and_plot(events):
     np.testing.assert_array_equal(
         result.tos.project("B_PT").plot().lines[0].get_ydata(), result.tos.project("B_PT").value
     )
-    assert len(result.tos.plot().texts) == 50
+    assert len(result.tos.plot(description=[]).texts) == 50
 
 
 def test_help_and_sidebands_import_nothing_heavy(shell, files):

@@ -3,12 +3,15 @@
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 from helpers import ROOT, snippets, user_pages
+from test_figures import compiled
 
 import coffea_tistos as ct
 from coffea_tistos import toys
@@ -25,6 +28,13 @@ ANSWERS = {
     "assumptions.md": {"result": OF_RESULT},
     "embedding.md": {"counts": OF_COUNTS},
     "clusters.md": {"counts": OF_COUNTS},
+    "tutorial_lhcb.md": {
+        "signal": (lambda signal: signal, 0.678),
+        "in_data": (lambda own: own["total"].nominal, TRUE_TOS),
+    },
+    "tutorial_cms.md": {
+        "correction": (lambda own: SimpleNamespace(value=own, error=0.001), 0.9916)
+    },
     "maps.md": {"ratio": (lambda ratio: ratio, 0.7713)},
     "studies.md": {"total": (lambda systematics: systematics.nominal, 0.81 / 0.9)},
 }
@@ -54,6 +64,10 @@ def test_page(page, shell, zfit):
                     shell.run(*words)
                     outputs = [b for a, b in pairwise(words) if a in OUTPUT_FLAGS]
                     assert all((shell.folder / name).exists() for name in outputs)
+                elif (note := re.fullmatch(r"cd (\S+) && pdflatex (\S+)", line)) and shutil.which(
+                    "pdflatex"
+                ):
+                    assert compiled(*note.groups()) <= 2
         else:
             pytest.fail(f"a snippet in {language} is not run")
     # What the pages measure on the manual's sample agrees with its truth.
@@ -83,6 +97,11 @@ def test_example(example, pattern, expected, tolerance, tmp_path):
 
 
 def test_every_public_name_and_status_is_documented():
-    api, method = ((ROOT / f"docs/{name}.md").read_text() for name in ("api", "method"))
+    api, method = ((ROOT / f"docs/{name}.md").read_text() for name in ("api", "recipes"))
     assert [name for name in ct.__all__ if not re.search(rf"[`.]{name}\b", api)] == []
     assert [status for status in ct.Status if f"`{status}`" not in method] == []
+
+
+def test_reference_is_current():
+    made = runpy.run_path(str(ROOT / "docs/make_reference.py"))["reference"]()
+    assert made == (ROOT / "docs/reference.md").read_text(encoding="utf-8")

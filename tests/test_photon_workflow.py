@@ -219,11 +219,14 @@ def test_xgboost_parameters_as_people_write_them(constraints):
     own = {
         "eta": 0.3,
         "seed": 2,
+        "scale_pos_weight": 50,
+        "early_stopping_rounds": "5",
         "n_estimators": 20,
         "tree_method": "exact",
         "monotone_constraints": constraints,
     }
     outcome = training(xgboost=own, variable_sets={"two": ["noise", "x"]}, event_id="event").run()
+    assert outcome.metrics["auc"] > 0.85
     line = {"noise": np.linspace(-3, 3, 50)} | dict.fromkeys(("x", "y", "event"), np.zeros(50))
     for classifier in (outcome.classifier, outcome.classifier_of("two")):
         assert (np.diff(classifier.score(line)) <= 0).all()

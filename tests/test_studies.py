@@ -189,26 +189,23 @@ def test_report_is_self_contained_and_labels_stay_text(outcome, folder):
     page = Elements((out / "report.html").read_text())
     assert "script" not in page.tags
     assert all(source.startswith(("data:image/png", "#")) for source in page.sources)
-    assert page.text.index("Needs attention") < page.text.index("Totals")
+    assert page.text.index("Data / simulation") < page.text.index("Needs attention")
     assert HOSTILE in page.text
-    assert sum(text.startswith(("B_PT [", "whole sample")) for text in page.text) >= 2 * 2 * 5
+    assert sum(text.startswith(("low, B_PT [", "high, B_PT [")) for text in page.text) == 2 * 4
     assert all(path.read_bytes().startswith(b"%PDF") for path in out.glob("figures/*"))
     assert {path.name for path in folder.iterdir()} == {"data.root", "mc.root", "study.yaml", "out"}
-    rows = list(
-        csv.DictReader(
-            (out / "tables/hlt1_scale_factor_tos_data_bins.csv").read_text().splitlines()
-        )
-    )
-    assert float(rows[0]["value"]) == pytest.approx(
+    rows = list(csv.DictReader((out / "tables/hlt1_bins.csv").read_text().splitlines()))
+    assert float(rows[0]["Data / simulation"]) == pytest.approx(
         outcome.scale_factor("hlt1", "tos")["bins"].nominal.value[0], abs=1e-5
     )
 
 
 def test_tables_escape_text():
-    from coffea_tistos.report.page import to_csv, to_latex
+    from coffea_tistos.latex import to_latex
+    from coffea_tistos.report.page import to_csv
 
     assert to_csv([["=1+1", "-0.5", "-x"]]) == "'=1+1,-0.5,'-x\n"
-    assert r"a\_b \& 5\% \textbackslash{}input & $0.5^{+0.1}_{-0.2}$" in to_latex(
+    assert r"a\_b \& 5\% {\textbackslash}input & $0.5^{+0.1}_{-0.2}$" in to_latex(
         ["a_b & 5% \\input", "0.5 +0.1 -0.2"], []
     )
 
@@ -232,7 +229,7 @@ def test_report_opens_in_a_browser(outcome, folder, tmp_path):
         subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     )
     assert "script" not in page.tags
-    assert page.tags.count("img") > 15
+    assert page.tags.count("svg") == 2 * 5
     assert (tmp_path / "page.png").stat().st_size > 50_000
 
 
@@ -426,4 +423,26 @@ def test_applied_map_as_a_friend_tree(shell, files, events):
     )
     assert np.sum(corrected["counts"]["tos"]["value"]) == pytest.approx(
         (1 / expected)[events[TOS]].sum()
+    )
+
+
+def test_inspect_finds_the_head_its_peak_and_a_decision(shell, shared):
+    def proposed(path, *flags):
+        printed = shell.run("inspect", f"{shared}/data/{path}", *flags)
+        own = ct.Study.load("study.yaml").measurements["first"]
+        Path("study.yaml").unlink()
+        return printed, own
+
+    printed, own = proposed("lhcb/run1_B2DstMu.root")
+    assert (own.trigger.particle, own.trigger.tos, own.axes[0].name) == ("Y", ("L0Muon",), "Y_PT")
+    assert len(printed.splitlines()) < 25
+    printed, own = proposed(
+        "lhcb/run1_B2DstMu.root", "--particle", "muplus", "--lines", "l0*n", "--branches", "D0_M"
+    )
+    assert ("L0Muon" in printed, "Hlt1" in printed, "D0_MMERR" in printed) == (True, False, True)
+    _, own = proposed("lhcb/zmumu.root")
+    assert own.trigger.passes.startswith("muon1_PIDmu")
+    assert (own.background.variable, np.mean(own.background.signal)) == (
+        "Z_MM",
+        pytest.approx(91e3, abs=1500),
     )

@@ -18,6 +18,7 @@ from .maps.systematics import Systematics as Systematics
 from .maps.turn_on import TurnOn as TurnOn, fit_turn_on as fit_turn_on
 from .measurement import Measurement as Measurement, read_counts as read_counts
 from .pipeline import estimate as estimate
+from .plots.figures import style as style
 from .processor.efficiency import EfficiencyProcessor as EfficiencyProcessor
 from .quantiles import equal_population_axes as equal_population_axes
 from .result import Result as Result
@@ -26,6 +27,7 @@ from .selection.control import Control as Control
 from .selection.training import Training as Training
 from .selection.variables import rank_variables as rank_variables
 from .settings.axes import load_binning as load_binning
+from .settings.look import Label as Label
 from .settings.lookups import PileUp as PileUp
 from .settings.model import Model as Model
 from .settings.pairs import Pairs as Pairs

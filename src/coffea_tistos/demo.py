@@ -50,7 +50,9 @@ def _draw(folder: Path, results: dict[str, Result], true_turn_on: Array) -> None
         ax = turn_on.subplots()
         ax.stairs(true_turn_on, toys.AXES[0].edges, baseline=None, color="0.6", label="true")
         for i, (name, result) in enumerate(results.items()):
-            result.tos.project("B_PT").plot(ax, label=name, shift=(i - 1) * 0.2)
+            result.tos.project("B_PT").plot(
+                ax, label=name, marker="os^"[i], fillstyle="none", description=()
+            )
         ax.legend(loc="lower right")
         results["fit-count"].tos.plot(efficiency_map.subplots())
         figures, fit = {"turn_on": turn_on, "map": efficiency_map}, results["fit-count"].fit(2, 2)

@@ -1,6 +1,7 @@
 """`Result`: the efficiencies of one measurement, with all that is needed to trust them."""
 
 from collections.abc import Iterator, Mapping
+from typing import Literal
 
 from . import tables
 from .efficiency.estimate import Efficiency
@@ -8,8 +9,9 @@ from .errors import AbsentError, unknown
 from .files import PathLike
 from .fit.results import FitResult
 from .output import printing, results
-from .report.measurements import write_result_report
-from .settings.base import Style
+from .report.measurements import Look, write_result_report
+from .settings.base import Several, Style, listed
+from .settings.look import Label
 
 
 class Result(printing.Findings, tables.Tabular, Mapping[str, Efficiency]):
@@ -74,9 +76,18 @@ class Result(printing.Findings, tables.Tabular, Mapping[str, Efficiency]):
         frames = {kind: part.to_dataframe() for kind, part in self.items()}
         return pd.concat(frames, names=["efficiency"]).reset_index(level=0).reset_index(drop=True)
 
-    def report(self, path: PathLike, *, style: Style = "LHCb") -> None:
-        """Write one HTML file, and its figures and tables into a folder beside it."""
-        write_result_report(path, self, style)
+    def report(
+        self,
+        path: PathLike,
+        *,
+        style: Style = "LHCb",
+        label: Label | str | None = None,
+        log_axes: Several[str] = (),
+        outputs: Literal["note", "all"] = "note",
+    ) -> None:
+        """Write one HTML file, and a note's figures and tables, or all, into a folder beside it."""
+        look = Look(Label.parse(label or {}), log_axes=listed(log_axes))
+        write_result_report(path, self, style, look, outputs == "all")
 
     def save(self, path: PathLike) -> None:
         """Write versioned JSON, or a ROOT file that holds histograms and that JSON."""

@@ -83,7 +83,12 @@ def _result(
         name: own.counts({}) for name, own in groupings.items() if name != signal
     }
     if len(parts) == 1:
-        result.fits, result.sweights = Fits(first.found.fits), first.found.sweights
+        main, result.sweights = next(iter(components[signal].values())), first.found.sweights
+        each_fit = ((fit, main if fit.bin else main.total) for fit in first.found.fits)
+        result.fits = Fits(
+            replace(fit, efficiency=own if len(fit.bin or ()) == len(own.axes) else None)
+            for fit, own in each_fit
+        )
     return result
 
 

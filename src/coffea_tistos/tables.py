@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, SupportsFloat, TypeAlias
 
 import numpy as np
 
+from .latex import rounded, to_latex
 from .settings import Axis, is_category
 from .stats import Array, Status
 
@@ -43,6 +44,9 @@ class Table:
         lines = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         parts = self.above, lines, [f"* {remark}" for remark in self.remarks]
         return "\n\n".join("\n".join(part) for part in parts if part)
+
+    def latex(self) -> str:
+        return to_latex(self.header, self.rows, self.remarks)
 
     def html(self) -> str:
         def each(tag: str, texts: Sequence[str]) -> str:
@@ -89,6 +93,16 @@ class Binned(Tabular):
     def is_efficiency(self) -> bool:
         return self.name in TITLES
 
+    @property
+    def description(self) -> Sequence[str]:
+        """Its lines and conditions."""
+        return ()
+
+    @property
+    def compared(self) -> Sequence[Binned]:
+        """The efficiencies that a scale factor is the ratio of."""
+        return ()
+
     def other_errors(self) -> dict[str, Array]:
         """Those beside the statistical one, by name."""
         return {}
@@ -118,6 +132,54 @@ def interval(binned: Binned, index: tuple[int, ...] = (), others: Mapping[str, A
     named = (f" ±{own[index]:.{digits}f} ({name})" for name, own in others.items())
     text += " (stat)" * bool(others) + "".join(named)
     return text if binned.status[index] == Status.OK else f"{text} ({binned.status[index]})"
+
+
+def note_cell(binned: Binned, index: tuple[int, ...] = (), others: Iterable[Array] = ()) -> str:
+    """Rounded as the PDG does. A star marks a status other than "ok"."""
+    value = binned.value[index]
+    errors = value - binned.low[index], binned.high[index] - value, *(own[index] for own in others)
+    text = rounded(*map(float, (value, *errors))) if np.isfinite(value) else "undefined"
+    return text + "*" * (binned.status[index] != Status.OK)
+
+
+def for_note(binned: Binned) -> Array:
+    """Each bin's text, with its other errors."""
+    others, shape = binned.other_errors().values(), binned.value.shape
+    return np.array([note_cell(binned, i, others) for i in np.ndindex(shape)], object).reshape(
+        shape
+    )
+
+
+def flag_remarks(shown: Iterable[Binned]) -> list[str]:
+    found = sorted({status for own in shown for status in own.status.ravel()} - {Status.OK})
+    return [f"* {', '.join(found).replace('_', ' ')}"] if found else []
+
+
+def note_table(columns: Mapping[str, Binned]) -> Table:
+    """Of estimates in the same bins, under the labels of the axes."""
+    axes, cells = next(iter(columns.values())).axes, [*map(for_note, columns.values())]
+    each = every_bin(axes)
+    rows = [
+        [
+            *(x.replace("inf", "∞") if x[:1] == "[" else x for x in labels),
+            *(own[i] for own in cells),
+        ]
+        for i, labels in each
+    ]
+    return Table(
+        [*(axis.label for axis in axes), *columns], rows, remarks=flag_remarks(columns.values())
+    )
+
+
+def ranges(axis: Axis) -> list[str]:
+    """Each bin as a condition, for a legend."""
+    if is_category(axis):
+        return [f"{axis.label} = {category}" for category in axis]
+    each = (
+        (f"{low:g} ≤ " * (low > -np.inf), f" < {high:g}" * (high < np.inf))
+        for low, high in pairwise(axis.edges.tolist())
+    )
+    return [f"{below}{axis.label}{above}" for below, above in each]
 
 
 def bin_labels(axis: Axis) -> list[str]:

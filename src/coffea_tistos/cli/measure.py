@@ -22,6 +22,7 @@ from ..report.measurements import files_of
 from ..result import Result
 from ..settings import SIMULATION, Model, PassFail, TisTos
 from ..settings.axes import Axis, load_binning
+from ..settings.look import Label
 from ..settings.quantity import Derived
 from .parser import METHODS, with_flags
 from .running import execution_of, given, while_zfit_loads
@@ -56,6 +57,7 @@ def measure(options: Namespace) -> None:
     fewest = options.min_entries and math.ceil(options.min_entries)
     settings = given(options, "interval confidence unfiltered", min_entries=fewest)
     Inference(**settings)
+    Label(**given(options, "energy luminosity"))
     options.counts_only = options.output.endswith(".npz")
     stores = [*filter(None, (options.save_counts, options.counts_only and options.output))]
     checkpoints: Checkpoints = []
@@ -85,7 +87,8 @@ def measure(options: Namespace) -> None:
         result = estimate(counts, method, simulation=simulation, controls=stored, **settings)
         result.save(options.output)
         if options.report:
-            result.report(options.report, style=options.style)
+            label = Label(**given(options, "energy luminosity", text=options.label))
+            result.report(options.report, label=label, **given(options, "style log_axes outputs"))
         summary = with_flags(str(result), options.command)
     for checkpoint in filter(None, checkpoints):
         Path(checkpoint).unlink(missing_ok=True)

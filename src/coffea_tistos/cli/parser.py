@@ -80,6 +80,9 @@ def build_parser() -> Parser:
     inspect = command("inspect", "studies:inspect", "list a file's lines, and start a study")
     inspect.add_argument("file", metavar="FILE[:TREE]")
     inspect.add_argument("--tree")
+    inspect.add_argument("--particle", metavar="NAME", help="by default the head of the decay")
+    inspect.add_argument("--lines", metavar="PATTERN", help="list all that contain it")
+    inspect.add_argument("--branches", metavar="PATTERN", help="list the branches that contain it")
     inspect.add_argument("--output", metavar="STUDY.yaml", help="by default a new study.yaml")
 
     run = command("run", "studies:run", "run a study, from the files to the report")
@@ -247,3 +250,8 @@ def _estimate_flags(parser: Parser) -> None:
     out.add_argument("--learn", action="store_true", help="write only the --adjustment, as .json")
     out.add_argument("--report", metavar="REPORT.html", help="plots, every fit, and the settings")
     out.add_argument("--style", choices=STYLES, default="LHCb", help="of the report's figures")
+    out.add_argument("--label", metavar="TEXT", help="on them, by default Preliminary")
+    out.add_argument("--energy", type=float, metavar="TEV")
+    out.add_argument("--luminosity", type=float, metavar="PER_FB")
+    many(out, "--log-axes", "VARIABLE", "those that are drawn on a logarithmic scale")
+    out.add_argument("--outputs", choices=("note", "all"), help="which figures and tables")

@@ -12,12 +12,10 @@ from ..selection.training import Training
 from ..selection.variables import rank_variables
 from ..settings import AsDict, Dataset
 from ..study import inspection
-from ..study.report import attention
+from ..study.report import concerns_of
 from ..study.study import Study
 from ..tables import Table
 from .running import execution_of, given, while_zfit_loads
-
-MAX_REMARKS = 12
 
 
 def inspect(options: Namespace) -> None:
@@ -25,7 +23,7 @@ def inspect(options: Namespace) -> None:
     if options.output and path.exists():
         raise InputError(f"{path} exists already")
     source = sources_of(Dataset(options.file, tree=options.tree))[0][0]
-    description, study = inspection.inspect(source)
+    description, study = inspection.inspect(source, **given(options, "particle lines branches"))
     if study is None:
         ending = "There is nothing to start a study from."
     elif path.exists():
@@ -44,10 +42,7 @@ def run(options: Namespace) -> None:
         fits = any(measurement.background.fits for measurement in plan.measurements.values())
         counts = while_zfit_loads(plan.run, execution) if fits else plan.run()
     outcome = study.finish(plan, counts, output)
-    remarks = attention(outcome)
-    if len(remarks) > MAX_REMARKS:
-        remarks[MAX_REMARKS:] = [f"The report has {len(remarks) - MAX_REMARKS} more remarks."]
-    print(outcome, "", *(f"* {remark}" for remark in remarks), sep="\n")
+    print(outcome, "", *(f"* {concern}" for concern in concerns_of(outcome)), sep="\n")
     print(f"Wrote {output / 'report.html'}")
 
 

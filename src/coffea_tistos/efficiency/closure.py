@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -33,11 +34,11 @@ class Closure(Tabular):
     def bias(self, kind: str) -> Array:
         return np.array([row[kind].value for row in self.totals.values()]) - self.true_total[kind]
 
-    def plot(self, ax: "plots.Axes | None" = None) -> "plots.Axes":
-        """The bias of each total against the number of bins."""
+    def plot(self, ax: "plots.Axes | None" = None, **options: Any) -> "plots.Axes":
+        """The bias of each total against the number of bins. `options` go to matplotlib."""
         errors = np.array([[own.error for own in row.values()] for row in self.totals.values()]).T
         biases = {TITLES[k]: (self.bias(k), errors[i]) for i, k in enumerate(self.true_total)}
-        return plots.draw_closure(ax, list(self.totals), biases)
+        return plots.draw_closure(ax, list(self.totals), biases, **options)
 
     def to_dict(self) -> dict[str, object]:
         def stored(row: dict[str, Estimate]) -> dict[str, object]:

@@ -14,6 +14,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from .. import plots, tables
 from ..errors import InputError
 from ..settings.axes import Axis, contents_on, position_of
+from ..settings.base import Several, listed
+from ..settings.look import Label
 from ..stats import CONFIDENCE, Array, Status, names_of, z_score
 from .propagation import Operation, binary, linear
 from .shifts import Shift
@@ -154,9 +156,35 @@ class Estimate(Uncertain):
         histogram[...] = np.stack([self.value, self.error**2], axis=-1)
         return histogram
 
-    def plot(self, ax: plots.Axes | None = None, **options: Any) -> plots.Axes:
-        """Points with intervals for one axis, a map for two. `options` go to matplotlib."""
-        return plots.draw_bins(ax, self, **options)
+    def to_latex(self) -> str:
+        """A `tabular` under the axes' labels, rounded as the PDG does."""
+        return tables.note_table({self.label: self}).latex()
+
+    @property
+    def compared(self) -> tuple[Estimate, ...]:
+        return self.parts
+
+    def plot(
+        self,
+        ax: plots.Axes | None = None,
+        *,
+        by: str | None = None,
+        ratio: bool = False,
+        logx: bool = False,
+        logy: bool = False,
+        experiment: Label | str | None = None,
+        description: Several[str] = None,
+        **options: Any,
+    ) -> plots.Axes:
+        """Points with intervals for one axis. For two, a map, or a curve for each bin of `by`.
+
+        With `ratio`, a scale factor shows data and simulation above itself. Boxes are systematic.
+        `description` replaces the text on its lines and conditions. `options` go to matplotlib.
+        """
+        frame = plots.Frame(
+            experiment, None if description is None else listed(description), logx, logy
+        )
+        return plots.draw(ax, self, frame, by, ratio, **options)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

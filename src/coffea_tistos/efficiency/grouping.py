@@ -160,7 +160,7 @@ class Grouping:
         if (pooled and not self.probes) or self.adjusted:
             details["extrapolated"] = defined(ratio.extrapolated)
         shown = *map(defined, (ratio.value.clip(0, 1), ratio.low, ratio.high)), shaped(names)
-        spread = defined(ratio.own_variance), shaped(ratio.factors), self.yields.coupling
+        spread = defined(ratio.own_variance), *_compact(shaped(ratio.factors), self.yields.coupling)
         numbers = *shown, defined(ratio.value), *spread
         return Estimate(
             kind,
@@ -218,3 +218,13 @@ class Grouping:
         shared = ((factors @ yields.coupling) * factors).sum(axis=1)
         value = np.bincount(groups, (gradient * yields.value).sum(axis=1))
         return np.array([value, np.bincount(groups, own) + shared])
+
+
+def _compact(factors: Array, coupling: Array) -> tuple[Array, Array]:
+    """With no more factors than bins. Those without a coupling are deviations, and stay."""
+    if (n := prod(factors.shape[:-1])) >= len(coupling) or not coupling.any():
+        return factors, coupling
+    flat = factors.reshape(n, -1)
+    unit = np.where(np.isfinite(flat).all(axis=1, keepdims=True), np.eye(n), np.nan)
+    flat = np.nan_to_num(flat, posinf=0, neginf=0)
+    return unit.reshape(*factors.shape[:-1], n), flat @ coupling @ flat.T

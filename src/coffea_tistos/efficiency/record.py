@@ -7,7 +7,7 @@ from functools import cache, reduce
 from typing import Any
 
 from ..counts import Counts, CutFlow, Input, Recipe
-from ..settings import AsDict
+from ..settings import AsDict, label_of
 from .assumptions import passed_levels
 from .ratio import Inference
 from .uncertain import Origin
@@ -59,7 +59,20 @@ class Record:
     def origin(self) -> Origin:
         patterns = self.recipe.identity["trigger"]
         lines = {f"{role} {patterns[role]}": own for role, own in self.lines.items()}
-        return Origin(self.passed, lines if self.recipe.needs_same_lines else {})
+        return Origin(self.passed, lines if self.recipe.needs_same_lines else {}, self.description)
+
+    @property
+    def description(self) -> list[str]:
+        named = self.expressions | {role: ", ".join(own) for role, own in self.lines.items()}
+        titles = {"tos": "TOS on", "tis": "TIS on", "pass": "Passing"}
+        trigger = [f"{title} {named[role]}" for role, title in titles.items() if role in named]
+        given = [*map(label_of, self.recipe.given)]
+        cuts = [text for text in map(label_of, self.recipe.cuts) if text not in given]
+        conditions = {"Given": given, "Cuts:": cuts}.items()
+        return [
+            "; ".join(trigger),
+            *(f"{word} {', '.join(own)}" for word, own in conditions if own),
+        ]
 
     def __getitem__(self, key: str) -> Any:
         return self.to_dict()[key]

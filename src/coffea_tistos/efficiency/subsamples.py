@@ -33,7 +33,7 @@ def record_deviations(efficiency: Efficiency, split: Efficiency, n: int) -> None
     others = split.views()
     for name, view in efficiency.views().items():
         whole = view.own_variance + view.shared_variance.reshape(view.shape)
-        view.details["deviations"] = _folded(others[name].factors, n)
+        view.details["deviations"] = _folded(others[name].factors, n).round(8)
         view.details["unsplit"] = np.asarray(np.maximum(whole - others[name].own_variance, 0))
 
 

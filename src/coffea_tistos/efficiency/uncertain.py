@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -23,6 +23,7 @@ class Origin(NamedTuple):
 
     passed: Mapping[str, float] = {}
     lines: Mapping[str, list[str]] = {}  # that each pattern matched
+    description: Sequence[str] = ()  # its lines and conditions, for figures
     is_sample: bool = False  # the noise of a sample that a map was averaged over
 
 
@@ -71,6 +72,10 @@ class Uncertain(tables.Binned):
     def error(self) -> Array:
         """Half the width of the interval, scaled to one standard deviation."""
         return (self.high - self.low) / (2 * z_score(self.confidence))
+
+    @property
+    def description(self) -> Sequence[str]:
+        return self.origin.description
 
     @property
     def passed(self) -> Mapping[str, float]:

@@ -37,7 +37,9 @@ def diagnose(
         shares = normalised(np.concatenate([peak, expected[:, :, ~layout.is_signal]], axis=2))
         bound = yield_variance_bound(np.nan_to_num(shares), np.maximum(total, likelihood.floor))
         least = (bound[..., 0] * _dispersion(data.values, data.variances)).sum(axis=1)
-        ratio = np.sqrt(((signal @ covariance[:, :n, :n]) * signal).sum(axis=(1, 2)) / least)
+        by_cell = ((signal @ covariance[:, :n, :n]) * signal).sum(axis=2)
+        ratio = np.sqrt(by_cell.sum(axis=1) / least)
+        yields = np.stack([peak.sum(axis=(2, 3)), np.sqrt(by_cell)], axis=-1) * units[:, None]
     errors = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)[:, n:].clip(0))
     near = 100 * layout.step
     at_limit = (low < high) & ((stage.shapes <= low + near) | (stage.shapes >= high - near))
@@ -54,7 +56,7 @@ def diagnose(
         head = *place, *own, float(chi2[i]), int(ndf[i]), float(p_value[i]), float(misfit[i])
         found = dict(zip(layout.names, map(tuple, parameters[i]), strict=True))
         limited = [layout.names[j] for j in np.flatnonzero(at_limit[i])]
-        curves = Curves(*common, observed[i], noise[i], expected[i], units)
+        curves = Curves(*common, observed[i], noise[i], expected[i], units, yields[i])
         fits.append(FitResult(*head, found, limited, float(ratio[i]), curves))
     return fits
 

@@ -1,6 +1,7 @@
 """What became of a fit."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from .. import plots, tables
 from ..errors import AbsentError
@@ -26,6 +27,7 @@ class FitResult(tables.Tabular):
     at_limit: list[str]
     error_over_bound: float  # of the signal yield, over the least that known shapes allow (Punzi)
     curves: Curves | None = field(default=None, compare=False)
+    efficiency: tables.Binned | None = field(default=None, compare=False)  # of which it gave a bin
 
     @property
     def problems(self) -> list[str]:
@@ -42,27 +44,31 @@ class FitResult(tables.Tabular):
         return self.p_value < 1e-6 and self.misfit > 0.1
 
     @property
+    def drawn(self) -> Curves:
+        if self.curves is None:
+            raise AbsentError("a saved result holds no curves; estimate again from the counts")
+        return self.curves
+
+    @property
     def pulls(self) -> Array:
-        return self._curves().pulls
+        return self.drawn.pulls
 
     @property
     def title(self) -> str:
-        outcome = f"chi2/ndf = {self.chi2:.0f}/{self.ndf}" if self.converged else "FAILED"
-        return f"{self.label}:  {outcome}"
+        outcome = f"χ²/ndf = {self.chi2:.0f}/{self.ndf}" if self.converged else "FAILED"
+        if self.efficiency is None:
+            return f"{self.label}:  {outcome}"
+        whole, index = self.efficiency, self.bin or ()
+        return f"{self.label}:  {whole.label} {tables.note_cell(whole, index)},  {outcome}"
 
-    def plot(self) -> "plots.Figure":
-        """Each cell's data, model and pulls."""
-        return plots.FitFigure(self._curves(), plots.new_figure).show(self._curves(), self.title)
+    def plot(self, ax: "plots.Axes | None" = None, **options: Any) -> "plots.Figure":
+        """Each cell's data, model and pulls, in the place of `ax`. `options` go to matplotlib."""
+        return plots.FitFigure(self.drawn, ax, shown=True, **options).show(self.drawn, self.title)
 
     def table(self) -> tables.Table:
         rows = [[name, f"{v:.6g}", f"{error:.2g}"] for name, (v, error) in self.parameters.items()]
         title = f"{self.title}, p = {tables.number(self.p_value, '.2g')}"
         return tables.Table(["parameter", "value", "error"], rows, [title], self.problems)
-
-    def _curves(self) -> Curves:
-        if self.curves is None:
-            raise AbsentError("a saved result holds no curves; estimate again from the counts")
-        return self.curves
 
 
 class Fits(tables.Tabular, list[FitResult]):

@@ -164,7 +164,8 @@ def _variations(sources: errors.Changes, modes: errors.Changes | None, chunk: _C
     least, most = weighed.bounds()
     nominal = (least + most) / 2
     shifts = [*(errors.moved(weighed, sources) - value), (most - least) / 2]
-    shifts += [*(errors.moved(weighed, modes) - value)] if modes else []
+    if modes:  # linear, so that they add in quadrature
+        shifts += [*(errors.moved(weighed, lambda own: modes(own) / 1e4, float) - value) * 1e4]
     pairs = [[own, -own] for own in shifts]
     pairs += [] if modes else [[end - value for end in errors.interval(weighed)[::-1]]]
     found = {"nominal": nominal}

@@ -1,7 +1,7 @@
 """Maps in correctionlib's format."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -10,9 +10,10 @@ from ..efficiency.estimate import Estimate
 from ..efficiency.shifts import filled
 from ..errors import InputError
 from ..files import PathLike, write_text
-from ..settings.axes import Axis, describe_axis, is_category
+from ..settings.axes import Axis
 from ..stats import Array, Status, ranks_of, z_score
 from ..tables import SCALE_FACTOR
+from .nodes import UNDEFINED, OutOfRange, compact, input_of, leaf_of, nested
 from .scale_factors import Quotient
 from .systematics import Systematics
 from .turn_on import TurnOn
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from correctionlib.schemav2 import Correction
 
 EmptyBins = Literal["unity", "error"]
-OutOfRange = Literal["clamp", "error"]
 Tables = dict[str, Array]
 MODE = re.compile(r"stat_\d+")
 RESERVED = re.compile(r"stat(_\d+)?|syst|total|unknown")
@@ -32,7 +32,6 @@ _VARIATIONS = (
     "The shifts that stat_0, stat_1, ... cause add in quadrature to the statistical error of any "
     "result. stat, syst and total move all bins together, by each bin's own error."
 )
-_UNDEFINED = {"nodetype": "formula", "expression": "log(-1)", "parser": "TFormula", "variables": []}
 
 
 def to_correction(
@@ -41,6 +40,7 @@ def to_correction(
     *,
     empty_bins: EmptyBins = "unity",
     out_of_range: OutOfRange = "clamp",
+    modes: bool = True,
 ) -> "Correction":
     """A `correctionlib.schemav2.Correction` whose inputs are the variation, then the axes.
 
@@ -48,13 +48,14 @@ def to_correction(
 
     It takes an efficiency, a scale factor, or turn-ons, which become formulas. Beside "nominal"
     there are "<source>_up" and "_down" for each source, and for the independent statistical changes
-    stat_0, stat_1, ... A map in bins also has the coherent stat, syst and total. "unity" makes an
+    stat_0, stat_1, ..., which a map in bins has only with `modes`. It also has the coherent stat,
+    syst and total. "unity" makes an
     undefined scale factor 1 ± 1, and leaves an efficiency NaN. Where only a source is undefined, it
     takes its largest shift in any bin. "clamp" uses the nearest bin. "error" refuses either.
     """
     given = scale_factor.nominal if isinstance(scale_factor, Systematics) else scale_factor
     if isinstance(given, Estimate):
-        return _binned(name, given, empty_bins, out_of_range)
+        return _binned(name, given, empty_bins, out_of_range, modes)
     curves = [
         own
         for own in (given if isinstance(given, Quotient) else [given])
@@ -85,7 +86,9 @@ def _both_ways(value: Array, shifts: Mapping[str, Array]) -> Tables:
     return {f"{key}_{way}": value + sign * own for key, own in shifts.items() for way, sign in ways}
 
 
-def _binned(name: str, estimate: Estimate, empty_bins: EmptyBins, flow: OutOfRange) -> "Correction":
+def _binned(
+    name: str, estimate: Estimate, empty_bins: EmptyBins, flow: OutOfRange, has_modes: bool
+) -> "Correction":
     empty, is_efficiency = check_values(name, estimate, empty_bins), estimate.is_efficiency
     value = np.where(empty, np.nan if is_efficiency else 1, estimate.value)
     shifts = {source: filled(own) * ~empty for source, own in estimate.sources.items()}
@@ -103,21 +106,16 @@ def _binned(name: str, estimate: Estimate, empty_bins: EmptyBins, flow: OutOfRan
         f"Out of range: {flow}.",
         f"Flagged: {', '.join(sorted({*estimate.status.ravel()} - {Status.OK})) or 'nothing'}.",
     ]
-    if value.size <= MAX_BINS_WITH_MODES:
+    nodes = {key: nested(estimate.axes, own, flow, leaf_of) for key, own in tables.items()}
+    if has_modes and value.size <= MAX_BINS_WITH_MODES:
         modes = [own.reshape(value.shape) * ~empty for own in estimate.modes()]
         modes += [1.0 * empty] if empty.any() and not is_efficiency else []
         varied = _both_ways(value, {f"stat_{i}": own for i, own in enumerate(modes)})
-        tables |= {key: own.round(9) for key, own in varied.items()}
+        nodes |= {key: compact(estimate.axes, own.round(8), flow) for key, own in varied.items()}
         described.append(_VARIATIONS)
-    nodes = {key: _nested(estimate.axes, own, flow, _number) for key, own in tables.items()}
     return _correction(
         name, described, estimate.axes, nodes, "efficiency" if is_efficiency else "weight"
     )
-
-
-def _number(value: Array) -> object:
-    """JSON has no NaN."""
-    return float(value) if np.isfinite(value) else _UNDEFINED
 
 
 def _formula(
@@ -141,7 +139,7 @@ def _formula(
 
     def leaf(values: Array) -> object:
         if np.isnan(values).any():
-            return _UNDEFINED if len(curves) == 1 else 1.0
+            return UNDEFINED if len(curves) == 1 else 1.0
         return {"nodetype": "formularef", "index": 0, "parameters": values.tolist()}
 
     value, sources = (
@@ -157,12 +155,12 @@ def _formula(
     tables = {"nominal": value} | _both_ways(
         value, shifts | {f"stat_{i}": m for i, m in enumerate(modes)}
     )
-    nodes = {key: _nested(curves[0].other_axes, own, flow, leaf) for key, own in tables.items()}
+    nodes = {key: nested(curves[0].other_axes, own, flow, leaf) for key, own in tables.items()}
     described = [
         "A fitted efficiency." if len(curves) == 1 else "Data over simulation, both fitted."
     ]
     described.append(_VARIATIONS.partition(" stat, ")[0])
-    formula = _UNDEFINED | {"expression": text, "variables": [curves[0].axis.name]}
+    formula = UNDEFINED | {"expression": text, "variables": [curves[0].axis.name]}
     output, axes = "efficiency" if len(curves) == 1 else "weight", curves[0].efficiency.axes
     return _correction(name, described, axes, nodes, output, generic_formulas=[formula])
 
@@ -170,7 +168,7 @@ def _formula(
 def status_correction(name: str, samples: Mapping[str, Estimate], flow: OutOfRange) -> "Correction":
     """Each bin's status as a number, which the description explains."""
     axes = next(iter(samples.values())).axes
-    nodes = {key: _nested(axes, ranks_of(own.status), flow, float) for key, own in samples.items()}
+    nodes = {key: nested(axes, ranks_of(own.status), flow, float) for key, own in samples.items()}
     legend = ", ".join(f"{own.rank} = {own}" for own in Status)
     return _correction(f"{name}_status", [f"Statuses: {legend}."], axes, nodes, "status")
 
@@ -190,7 +188,7 @@ def _correction(
         "name": name,
         "description": " ".join([*described, SIGNATURE]),
         "version": 1,
-        "inputs": [{"name": "variation", "type": "string"}, *map(_input, axes)],
+        "inputs": [{"name": "variation", "type": "string"}, *map(input_of, axes)],
         "output": {"name": output, "type": "real"},
         "data": {"nodetype": "category", "input": "variation", "content": content},
     }
@@ -200,24 +198,6 @@ def _correction(
 def check_exportable(axes: Sequence[Axis]) -> None:
     if any(axis.name == "variation" for axis in axes):
         raise InputError("a correction's first input is `variation`; name that axis (variation)")
-
-
-def _input(axis: Axis) -> dict[str, str]:
-    kind = "real" if not is_category(axis) else "string" if isinstance(axis[0], str) else "int"
-    return {"name": axis.name, "type": kind, "description": axis.label}
-
-
-def _nested(
-    axes: Sequence[Axis], table: Array, flow: OutOfRange, leaf: Callable[[Array], object]
-) -> object:
-    if not axes:
-        return leaf(table)
-    axis, inner = axes[0], [_nested(axes[1:], row, flow, leaf) for row in table]
-    if is_category(axis):
-        content = [{"key": key, "value": node} for key, node in zip(axis, inner, strict=True)]
-        return {"nodetype": "category", "input": axis.name, "content": content}
-    bins = {"input": axis.name, "edges": describe_axis(axis)["edges"], "flow": flow}
-    return {"nodetype": "binning", "content": inner} | bins
 
 
 def write_corrections(path: PathLike, corrections: Sequence["Correction"]) -> None:

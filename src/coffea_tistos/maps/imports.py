@@ -71,7 +71,10 @@ def _tables(correction: Correction) -> dict[str, Array]:
         return [*map(numbers, _inner(node))]
 
     content = correction.stored["data"]["content"]
-    return {item["key"]: np.array(numbers(item["value"]), float) for item in content}
+    shape = [*map(len, _axes(content[0]["value"]))]
+    return {
+        item["key"]: np.reshape(numbers(item["value"]), shape).astype(float) for item in content
+    }
 
 
 def _inner(node: Any) -> list[Any]:

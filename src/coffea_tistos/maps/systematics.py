@@ -13,6 +13,7 @@ from ..efficiency.propagation import binary
 from ..efficiency.sample import ALL_PASSED
 from ..efficiency.shifts import Shift
 from ..efficiency.subsamples import variance_of_difference
+from ..efficiency.uncertain import Origin
 from ..errors import InputError
 from ..settings.axes import same_bins
 from ..stats import Array, Status, names_of, raise_to, ranks_of
@@ -108,4 +109,10 @@ def ratio_to_simulation(data: Estimate, simulation: Estimate) -> Estimate:
     both = ((name, own, simulation.rebinned.get(name)) for name, own in data.rebinned.items())
     rebinned = {name: a / b for name, a, b in both if b is not None and same_bins(a.axes, b.axes)}
     status, parts = names_of(np.asarray(rank)), (data, simulation)
-    return replace(Estimate(**found), status=status, parts=parts, rebinned=rebinned)
+    return replace(
+        Estimate(**found),
+        status=status,
+        parts=parts,
+        origin=Origin(description=data.description),
+        rebinned=rebinned,
+    )

@@ -106,17 +106,14 @@ class TurnOn(Tabular):
         return Table(header, rows, [f"{self.curve.name} in {self.axis.name}"])
 
     def plot(self, ax: "plots.Axes | None" = None, **options: Any) -> "plots.Axes":
-        """The points, the curve and its band. `options` go to matplotlib, for the points."""
-        edges = plots.drawn_edges(self.axis)
+        """The points, the curve and its band. `options` are those of `Estimate.plot`."""
+        by = self.other_axes[0].name if self.other_axes else None
+        ax, edges = self.efficiency.plot(ax, by=by, **options), plots.drawn_edges(self.axis)
         x = np.linspace(edges[0], edges[-1], 400)
-        curves = np.array([self(x), *self.band(x)])
-        for i, labels in every_bin(self.other_axes):
-            points = self.efficiency[
-                dict(zip((own.name for own in self.other_axes), i, strict=True))
-            ]
-            named = {"label": ", ".join(labels)} | options
-            ax = plots.draw_curve(ax, points, x, curves.T[i[::-1]].T, **named)
-        return ax  # type: ignore[return-value]
+        curves = np.array([self(x), *self.band(x)]).reshape(3, len(x), -1)
+        for i, points in enumerate(ax.containers[-curves.shape[-1] :]):
+            plots.draw_curve(ax, x, curves[..., i], points[0].get_color())
+        return ax
 
 
 def fit_turn_on(

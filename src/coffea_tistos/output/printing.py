@@ -17,7 +17,7 @@ from ..efficiency.record import Record
 from ..efficiency.sample import ALL_PASSED
 from ..fit.results import Fits
 from ..settings import AsDict, Axis
-from ..stats.status import MEANINGS
+from ..stats.status import ADVICE, MEANINGS
 from ..tables import TITLES, Table, bin_labels, interval
 
 
@@ -98,4 +98,6 @@ def remarks(result: Findings) -> list[str]:
         for part in (efficiency.total, *efficiency.projections.values()):
             found = {status: [] for status in np.unique(part.status)} | found
     occurring = (status for status in MEANINGS if status in found)
-    return result.notes + [f"{', '.join([s, *found[s]])}: {MEANINGS[s]}." for s in occurring]
+    return result.notes + [
+        f"{', '.join([s, *found[s]])}: {MEANINGS[s]}. {ADVICE[s]}" for s in occurring
+    ]

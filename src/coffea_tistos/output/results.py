@@ -39,7 +39,7 @@ def save(path: PathLike, result: Findings) -> None:
 
 def load(path: PathLike, make: type[Loaded]) -> Loaded:
     read = read_root if Path(path).suffix == ".root" else read_json
-    return _from_dict(read(path, KIND, FORMAT), make)
+    return from_dict(read(path, KIND, FORMAT), make)
 
 
 def to_dict(result: Findings) -> dict[str, Any]:
@@ -61,7 +61,10 @@ def to_dict(result: Findings) -> dict[str, Any]:
             "counts": result.counts,
             "notes": result.notes,
             "other_components": components,
-            "fits": [{k: v for k, v in vars(fit).items() if k != "curves"} for fit in result.fits],
+            "fits": [
+                {k: v for k, v in vars(fit).items() if k not in ("curves", "efficiency")}
+                for fit in result.fits
+            ],
             "sweights": result.sweights and vars(result.sweights),
             "record": result.record.to_dict(),
             "datasets": {name: to_dict(part) for name, part in result.datasets.items()},
@@ -83,7 +86,7 @@ def _stored(efficiency: Efficiency) -> dict[str, object]:
     } | ({"planes": planes} if planes else {})
 
 
-def _from_dict(stored: AsDict, make: type[Loaded]) -> Loaded:
+def from_dict(stored: AsDict, make: type[Loaded]) -> Loaded:
     axes, record = tuple(map(to_axis, stored["axes"])), Record.from_dict(stored["record"])
     components = {stored["signal"]: stored["efficiencies"]} | stored["other_components"]
     table = stored["sweights"]
@@ -98,8 +101,8 @@ def _from_dict(stored: AsDict, make: type[Loaded]) -> Loaded:
         fits=Fits(map(_fit, stored["fits"])),
         notes=stored["notes"],
         record=record,
-        datasets={name: _from_dict(part, make) for name, part in stored["datasets"].items()},
-        unadjusted=_from_dict(stored["plain"], make) if "plain" in stored else None,
+        datasets={name: from_dict(part, make) for name, part in stored["datasets"].items()},
+        unadjusted=from_dict(stored["plain"], make) if "plain" in stored else None,
         adjustment=stored.get("adjustment", {}),
         sweights=table and SWeights(**table | _arrays({k: table[k] for k in ("edges", "table")})),
     )

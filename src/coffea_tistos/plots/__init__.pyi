@@ -1,17 +1,22 @@
 from .binned import (
-    Axes,
-    draw_bins,
-    draw_closure,
-    draw_comparison,
-    draw_curve,
-    drawn_edges,
-    label_axis,
-    overlay,
+    Axes as Axes,
+    Frame as Frame,
+    draw as draw,
+    draw_closure as draw_closure,
+    draw_comparison as draw_comparison,
+    draw_curve as draw_curve,
+    overlay as overlay,
 )
-from .figures import Figure, FitFigure, file_figure, literal, new_figure, ratio_panels, style
-
-__all__ = [
-    "Axes", "Figure", "FitFigure", "draw_bins", "draw_closure", "draw_comparison", "draw_curve",
-    "drawn_edges",
-    "file_figure", "label_axis", "literal", "new_figure", "overlay", "ratio_panels", "style",
-]  # fmt: skip
+from .figures import (
+    Figure as Figure,
+    file_figure as file_figure,
+    new_figure as new_figure,
+    style as style,
+)
+from .fits import FitFigure as FitFigure
+from .frames import (
+    add_label as add_label,
+    add_legend as add_legend,
+    drawn_edges as drawn_edges,
+    label_axis as label_axis,
+)

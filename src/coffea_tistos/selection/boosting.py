@@ -163,7 +163,8 @@ def _train_fold(
     import xgboost
 
     parameters = dict(how.parameters)
-    trees = parameters.pop("trees")
+    trees, patience = parameters.pop("trees"), max(round(1.5 / parameters["learning_rate"]), 5)
+    patience = parameters.pop("early_stopping_rounds", patience)
     usable = (data.folds != fold) & (weights > 0)
     stops = usable & data.decides_stop
     if np.bincount((2 * stops + data.is_signal)[usable], minlength=4).min() < MIN_TO_STOP:
@@ -182,7 +183,7 @@ def _train_fold(
     stopping: dict[str, Any] = {}
     if stops.any():
         stopping["evals"] = [(_matrix(partial(blocks, stops), parameters, training), "stop")]
-        stopping["early_stopping_rounds"] = max(round(1.5 / parameters["learning_rate"]), 5)
+        stopping["early_stopping_rounds"] = patience
     booster = xgboost.train(parameters, training, trees, verbose_eval=False, **stopping)
     booster = booster[: booster.best_iteration + 1] if stops.any() else booster.reset()
     del training, stopping

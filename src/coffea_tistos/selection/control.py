@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -48,11 +49,17 @@ class Comparison:
         terms = (self.data.value - self.simulation.value)[variance > 0] ** 2
         return float((terms / variance[variance > 0]).sum()), max(len(terms) - 1, 0)
 
-    def plot(self, figure: plots.Figure | None = None) -> plots.Figure:
-        """With a ratio panel."""
-        title = "chi2/ndf = {:.0f}/{}".format(*self.chi2)
+    def plot(
+        self, figure: plots.Figure | None = None, *, ax: plots.Axes | None = None, **options: Any
+    ) -> plots.Figure:
+        """With a ratio panel. `options` go to matplotlib, for the data."""
+        ax, title = (
+            ax or (figure or plots.new_figure()).subplots(),
+            "χ²/ndf = {:.0f}/{}".format(*self.chi2),
+        )
         simulated = filter(None, [self.simulation, self.before_rescaling])
-        return plots.draw_comparison(figure, title, self.data, *simulated)
+        plots.draw_comparison(ax, title, self.data, *simulated, **options)
+        return cast("plots.Figure", ax.figure)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from .. import plots
+from ..markup import for_plot
 from ..stats import Array
 from .boosting import STAGES, Trained
 from .control import axis_for
@@ -23,10 +24,10 @@ def draw_rocs(ax: "plots.Axes", category: CategoryOutcome) -> None:
     draw_roc(ax, category.main, "main")
     for i, (name, roc) in enumerate(others.items()):
         look = f"C{i}{['-', '--', ':'][i // 7 % 3]}"
-        ax.plot(GRID, roc.rejection(GRID), look, label=plots.literal(f"{name}: {roc.auc:.4f}"))
+        ax.plot(GRID, roc.rejection(GRID), look, label=for_plot(f"{name}: {roc.auc:.4f}"))
     for name in category.asked.references:
         signal, background = (category.efficiencies[name][role].value for role in CLASSES)
-        ax.plot(signal, 1 - background, "*", markersize=12, label=plots.literal(name))
+        ax.plot(signal, 1 - background, "*", markersize=12, label=for_plot(name))
     ax.legend(title="AUC", loc="lower left", ncols=1 + len(others) // 8, fontsize=10)
 
 
@@ -34,7 +35,7 @@ def draw_roc(ax: "plots.Axes", trained: Trained, name: str) -> None:
     for fold in trained.performance.folds:
         ax.plot(GRID, fold.rejection(GRID), color="black", lw=0.4, alpha=0.5)
     roc = trained.performance.roc
-    ax.plot(GRID, roc.rejection(GRID), "k-", label=plots.literal(f"{name}: {roc.auc:.4f}"))
+    ax.plot(GRID, roc.rejection(GRID), "k-", label=for_plot(f"{name}: {roc.auc:.4f}"))
     ax.set(xlabel="Signal efficiency", ylabel="Background rejection", xlim=(0, 1), ylim=(0, 1.03))
 
 
@@ -53,7 +54,7 @@ def draw_set(figure: "plots.Figure", category: CategoryOutcome, trained: Trained
 def _draw_correlations(ax: "plots.Axes", table: Rows, variables: Sequence[str]) -> None:
     matrix, size = correlations(table, variables), min(10, 170 / len(variables))
     ax.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")
-    labels = [plots.literal(name[:28]) for name in variables]
+    labels = [for_plot(name[:28]) for name in variables]
     ax.set_xticks(range(len(labels)), labels, rotation=30, ha="right", size=size)
     ax.set_yticks(range(len(labels)), labels, size=size)
     ax.minorticks_off()
@@ -107,7 +108,7 @@ def draw_inputs(figure: "plots.Figure", category: CategoryOutcome) -> None:
                 label=role,
             )
         ax.set(yticks=[], xlim=edges[[0, -1]])
-        ax.set_xlabel(plots.literal(name), size=11)
+        ax.set_xlabel(for_plot(name), size=11)
         ax.locator_params("x", nbins=3)
         ax.minorticks_off()
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)

@@ -94,6 +94,8 @@ class CategoryOutcome:
         notes = self.remarks + [
             f"{n} {own.cut.note}." for n, own in self.selections.items() if own.cut and own.cut.note
         ]
+        if np.ptp(self.main.scores[self.data.folds == 0]) == 0:
+            notes.append("The score is constant; XGBoost's settings allow no split.")
         spread = np.std([own.auc for own in self.main.performance.folds])
         if (lost := self.main.auc_lost) > max(spread / 2, 0.001):
             notes.append(f"Overtraining costs {lost:.3f} of the AUC; use fewer or smaller trees.")

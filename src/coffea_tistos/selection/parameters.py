@@ -1,8 +1,10 @@
 """XGBoost's parameters: our defaults, its other names for them, and constraints by input."""
 
 import ast
+import json
 import operator
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,9 @@ ALIASES = {
     "eta": "learning_rate", "seed": "random_state", "lambda": "reg_lambda", "alpha": "reg_alpha",
     "min_split_loss": "gamma", "n_estimators": "trees", "num_boost_round": "trees",
 }  # fmt: skip
+# Both classes weigh the same already, and the others change no model.
+IGNORED = ("scale_pos_weight", "use_label_encoder", "silent", "verbose")
+_OTHERS = "nthread early_stopping_rounds rate_drop skip_drop one_drop sample_type normalize_type"
 MONOTONE, INTERACTIONS = "monotone_constraints", "interaction_constraints"
 
 
@@ -31,6 +36,7 @@ def by_names(given: Parameters, variables: Sequence[str]) -> dict[str, Any]:
     found = {ALIASES.get(name, name): value for name, value in given.items()}
     if len(found) < len(given):
         raise InputError(f"two of XGBoost's parameters {', '.join(given)} are the same one")
+    found = {name: _number(value) for name, value in found.items() if name not in IGNORED}
     for key in found.keys() & {MONOTONE, INTERACTIONS}:
         try:
             own = ast.literal_eval(found[key]) if isinstance(found[key], str) else found[key]
@@ -43,6 +49,12 @@ def by_names(given: Parameters, variables: Sequence[str]) -> dict[str, Any]:
         except (ValueError, TypeError, SyntaxError, IndexError):
             raise InputError(f"{key} does not suit the inputs {', '.join(variables)}") from None
     return found
+
+
+def _number(value: object) -> object:
+    with suppress(ValueError):
+        return json.loads(value) if isinstance(value, str) else value
+    return value
 
 
 def constrained(parameters: Parameters) -> set[str]:
@@ -67,13 +79,17 @@ def check_parameters(settings: Parameters, n_inputs: int) -> None:
     """XGBoost only warns about a parameter that it does not know."""
     import xgboost
 
-    known = {*xgboost.XGBClassifier().get_xgb_params(), *default_parameters(1), "nthread"}
+    known = {*xgboost.XGBClassifier().get_xgb_params(), *default_parameters(1), *_OTHERS.split()}
     for name in settings.keys() - known:
-        raise unknown("XGBoost parameter", name, [*known, *ALIASES])
+        raise unknown("XGBoost parameter", name, [*known, *ALIASES], "a training")
     try:
         if not min(settings["learning_rate"], operator.index(settings["trees"])) > 0:
             raise ValueError("the learning rate and the number of trees must be positive")
-        parameters = {name: value for name, value in settings.items() if name != "trees"}
+        parameters = {
+            name: value
+            for name, value in settings.items()
+            if name not in ("trees", "early_stopping_rounds")
+        }
         trial = xgboost.DMatrix(np.eye(2, n_inputs), [0, 1])
         xgboost.train(parameters, trial, 1)[:1].inplace_predict(np.eye(2, n_inputs))
     except (ValueError, TypeError) as error:

@@ -25,6 +25,7 @@ from ..settings.base import (
     default,
     replacing,
 )
+from ..settings.look import Label
 from ..settings.pairs import Candidates
 from ..stats import Array
 from . import variables as choosing
@@ -95,6 +96,7 @@ class Training(Settings):
     threads: PositiveInt | None = None
     title: Text = "BDT training"
     style: Style = "LHCb"
+    label: Takes[Label | AsDict | str, Label] = default(Label.model_construct())
     format: Literal[1] = 1
     replace = replacing(lambda: Training)
 
@@ -135,7 +137,7 @@ class Training(Settings):
             with folder.rewritten() as scratch:
                 save_training(scratch, outcome)
                 if report:
-                    write_training_report(scratch, outcome, self.title, self.style)
+                    write_training_report(scratch, outcome, self.title, self.style, self.label)
         return outcome
 
     def _run(self) -> TrainingOutcome:
@@ -220,6 +222,9 @@ class Training(Settings):
         self, category: Category, how: Boosting, prepared: _Prepared, totals: Mapping[str, float]
     ) -> CategoryOutcome:
         data, notes = prepared.data, prepared.notes
+        notes += ["scale_pos_weight is ignored; both classes weigh the same."] * (
+            "scale_pos_weight" in self.xgboost
+        )
         once = partial(train, data, category.cut, how)
         trained, variables, classes = cache(once), category.variables, data.classes()
         if self.max_correlation:

@@ -1,7 +1,7 @@
 """A fit's data and model on the mass bins."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,16 @@ class Curves(NamedTuple):
     variances: Array
     expected: Array
     units: Array
+    yields: Array  # each cell's signal, and its error
+
+    def merged(self, most: int) -> "Curves":
+        """With neighbouring mass bins joined, so that there are no more than this."""
+        starts = np.arange(0, len(self.edges) - 1, -(-(len(self.edges) - 1) // most))
+        names = "observed", "variances", "expected"
+        sums: dict[str, Any] = {
+            name: np.add.reduceat(getattr(self, name), starts, axis=-1) for name in names
+        }
+        return self._replace(edges=np.append(self.edges[starts], self.edges[-1]), **sums)
 
     @property
     def pulls(self) -> Array:

@@ -19,7 +19,8 @@ def out_of_fold_scores(values: Array, labels: Array, weights: Array) -> Array:
 
     hashes = hash_rows(values.T)
     order = np.argsort(hashes)
-    values, labels, weights = values[order], labels[order], weights[order].clip(0)
+    values, labels, weights = values[order], labels[order], weights[order]
+    has_trees = -weights.clip(max=0).sum() < 0.01 * weights.sum()  # which take no negative weights
     folds, learned = hashes[order] % np.uint64(FOLDS), slice(MAX_LEARNED)
     stops = ((hashes[order] >> np.uint64(8)) % np.uint64(8) == 0)[learned]
     weights = weights * len(weights) / (2 * np.bincount(labels, weights).clip(1e-300)[1 * labels])
@@ -33,11 +34,19 @@ def out_of_fold_scores(values: Array, labels: Array, weights: Array) -> Array:
     settings = {"objective": "binary:logistic", "max_depth": 4, "eta": 0.2, "nthread": 1}
     settings |= {"min_child_weight": 5, "max_bin": 64, "verbosity": 0}
     for fold in range(FOLDS):
+        rows = np.flatnonzero(folds == fold)
+        blocks = np.split(rows, range(MAX_LEARNED, len(rows), MAX_LEARNED))
+        start = np.concatenate(
+            [_quadratic(normal[own])[0] @ coefficients[:, fold] for own in blocks]
+        )
+        scores[order[rows]] = start
+        if not has_trees or not len(rows):
+            continue
         training, stopping = (
             xgboost.DMatrix(
                 normal[learned][rows],
                 labels[learned][rows],
-                weight=usable[rows, fold],
+                weight=usable[rows, fold].clip(0),
                 base_margin=margins[rows, fold],
             )
             for rows in (~stops, stops)
@@ -45,11 +54,8 @@ def out_of_fold_scores(values: Array, labels: Array, weights: Array) -> Array:
         until = {"evals": [(stopping, "stop")], "early_stopping_rounds": 8} if stops.any() else {}
         trees = xgboost.train(settings, training, 200, verbose_eval=False, **until)
         trees = trees[: trees.best_iteration + 1] if until else trees
-        rows = np.flatnonzero(folds == fold)
-        for own in np.split(rows, range(MAX_LEARNED, len(rows), MAX_LEARNED)):
-            start = _quadratic(normal[own])[0] @ coefficients[:, fold]
-            found = xgboost.DMatrix(normal[own], base_margin=start)
-            scores[order[own]] = trees.predict(found, output_margin=True)
+        found = xgboost.DMatrix(normal[rows], base_margin=start)
+        scores[order[rows]] = trees.predict(found, output_margin=True)
     return scores
 
 

@@ -6,46 +6,21 @@ estimate too large; that bias is removed.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
-from .arrays import Array, effective_size, sums_of
-from .reduction import out_of_fold_scores
+from .arrays import Array, sums_of
+from .samples import Sample, in_cells
 
 __all__ = ["Sample", "fraction_covariance", "kendall_tau", "separation_power"]
 
 GRID_POINTS = 200_000
 MAX_DIMENSIONS = 4
-MAX_CELLS = 4096
-MAX_IN_CELLS = 3  # dimensions
 Limits: TypeAlias = ArrayLike | None
 Distribution: TypeAlias = Any  # one of many libraries' types
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Candidates, with one column for each dimension, and their weights.
-
-    >>> separation_power(Sample(signal, weights), background)
-    """
-
-    values: ArrayLike
-    weights: ArrayLike | None = None
-
-    def arrays(self) -> tuple[Array, Array]:
-        values = np.asarray(self.values, float)
-        values = values.reshape(len(values), -1) if len(values) else values.reshape(0, 1)
-        weights = np.ones(len(values)) if self.weights is None else np.asarray(self.weights, float)
-        if weights.shape != (len(values),):
-            raise InputError(f"a sample has {len(values)} candidates but {weights.size} weights")
-        if not (np.isfinite(weights).all() and weights.sum() > 0):
-            raise InputError("a sample is empty, or its weights have no positive, finite sum")
-        return values, weights
 
 
 def separation_power(
@@ -110,14 +85,17 @@ def _information(distributions: Sequence[Distribution], fractions: Array, limits
     if not (np.isfinite(totals) & (totals > 0)).all():
         raise InputError("a distribution has no positive, finite integral within the limits")
     shares, noise = contents / totals, variances / totals**2
+    # Negative weights can leave a cell below zero. That part counts as if it lived alone.
+    lacking, shares = shares.clip(max=0).sum(axis=1) / fractions, shares.clip(0)
     mixture = fractions @ shares
+    noise = np.minimum(noise, 2 * (mixture / fractions[:, None]) ** 2) if lacking.any() else noise
     shares, noise, mixture = (part[..., mixture > 0] for part in (shares, noise, mixture))
     contrast = np.hstack([np.eye(len(shares) - 1), -np.ones((len(shares) - 1, 1))])
     difference = contrast @ shares / mixture
     # The second-order term of each cell. It vanishes where only one class lives.
     levers = contrast[:, :, None] - difference[:, None] * fractions[:, None]
     bias = np.einsum("ikc,jkc,kc->ij", levers, levers, noise * (1 - shares) / mixture)
-    return (difference * mixture) @ difference.T - bias
+    return (difference * mixture) @ difference.T + (contrast * lacking) @ contrast.T - bias
 
 
 def _discretise(distributions: list[Distribution], limits: Limits) -> tuple[Array, Array]:
@@ -137,8 +115,7 @@ def _discretise(distributions: list[Distribution], limits: Limits) -> tuple[Arra
         return contents, np.zeros_like(contents)
     if any(is_density) or any(hasattr(d, "variances") for d in distributions):
         raise InputError("compare densities with densities, histograms or samples with their like")
-    samples = [(d if isinstance(d, Sample) else Sample(d)).arrays() for d in distributions]
-    return _in_cells(samples, bounds)
+    return in_cells([d if isinstance(d, Sample) else Sample(d) for d in distributions], bounds)
 
 
 def _on_grid(densities: list[Distribution], bounds: Array | None) -> Array:
@@ -187,55 +164,3 @@ def _evaluate(density: Distribution, points: Array) -> Array:
         return np.broadcast_to(density(*points.T), len(points))
     except (TypeError, ValueError):  # written for single numbers, with `math` or `if`
         return np.vectorize(density, otypes=[float])(*points.T)
-
-
-def _in_cells(samples: list[tuple[Array, Array]], bounds: Array | None) -> tuple[Array, Array]:
-    """Cut the pooled sample into equally full cells, one dimension after another.
-
-    Equal values stay together, so discrete variables need no special care. NaN is a value too.
-    """
-    if len({values.shape[1] for values, _ in samples}) > 1:
-        raise InputError("the samples have different numbers of dimensions")
-    if bounds is not None:
-        inside = [((v >= bounds[:, 0]) & (v <= bounds[:, 1])).all(axis=1) for v, _ in samples]
-        samples = [Sample(v[i], w[i]).arrays() for (v, w), i in zip(samples, inside, strict=True)]
-    values = np.concatenate([v for v, _ in samples])
-    if values.shape[1] > max(MAX_IN_CELLS, len(samples) - 1):
-        values = _scores(samples)
-    share = np.concatenate([np.abs(w) / np.abs(w).sum() for _, w in samples])
-    effective = min(effective_size(w.sum(), w @ w) for _, w in samples)
-    dimensions = values.shape[1]
-    wanted = min(2 * effective ** (dimensions / (dimensions + 2)), effective / 20, MAX_CELLS)
-    splits = max(round(wanted ** (1 / dimensions)), 2)
-    cells = np.zeros(len(values), int)
-    for column in values.T:
-        _, rank = np.unique(column, return_inverse=True)
-        if rank.max() < 2 * splits:
-            cells = cells * (rank.max() + 1) + rank
-        else:
-            cells = 2 * (cells * splits + _quantile(cells, rank, share, splits)) + np.isnan(column)
-        _, cells = np.unique(cells, return_inverse=True)
-    ends = pairwise(np.cumsum([0, *(len(w) for _, w in samples)]))
-    parts = [(cells[start:stop], w) for (start, stop), (_, w) in zip(ends, samples, strict=True)]
-    sums = [[np.bincount(own, w**power, cells.max() + 1) for own, w in parts] for power in (1, 2)]
-    return np.array(sums[0]), np.array(sums[1])
-
-
-def _scores(samples: list[tuple[Array, Array]]) -> Array:
-    """Of each class against the last one. Their likelihood ratios hold all the information."""
-    values, weights = (np.concatenate(own) for own in zip(*samples, strict=True))
-    owner = np.arange(len(samples)).repeat([len(w) for _, w in samples])
-    last, found = owner == len(samples) - 1, []
-    for own in (owner == i for i in range(len(samples) - 1)):
-        found.append(out_of_fold_scores(values, own, weights * (own | last)))
-    return np.column_stack(found)
-
-
-def _quantile(cells: Array, rank: Array, share: Array, splits: int) -> Array:
-    """Which of `splits` equally full parts of its cell each value lies in."""
-    keys, key_of = np.unique(cells * (rank.max() + 1) + rank, return_inverse=True)
-    cell, content = keys // (rank.max() + 1), np.bincount(key_of, share)
-    totals = np.bincount(cell, content)
-    middle = content.cumsum() - content / 2 - (totals.cumsum() - totals)[cell]
-    part = splits * middle / np.where(totals > 0, totals, 1)[cell]
-    return part.astype(int).clip(0, splits - 1)[key_of]

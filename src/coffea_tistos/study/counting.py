@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..counts import Counts, Recipe
+from ..counts import Counts, Recipe, load_counts, save_counts
 from ..errors import InputError
 from ..files import protecting
 from ..inputs.data_files import File
@@ -76,9 +76,8 @@ class Plan:
         return [file for job in jobs.values() for file in job.survey.files]
 
     def kept_counts(self) -> list[Path]:
-        return [
-            path for job in self.jobs for name in job.recipes if (path := self._path(job, name))
-        ]
+        is_kept = any(self._key(job, name) for job in self.jobs for name in job.recipes)
+        return [self.folder / "kept.npz"] if self.folder and is_kept else []
 
     def is_nominal(self, key: Key) -> bool:
         """Whether this variation changes nothing for this dataset."""
@@ -88,35 +87,43 @@ class Plan:
         how = "background", "alternatives", "unfiltered", "min_entries"
         return all(getattr(own, name) == getattr(plain, name) for name in how)
 
-    def _path(self, job: Job, name: str) -> Path | None:
-        """Where counts are kept. What a Python function does cannot be known, so those are not."""
-        if self.folder is None or job.recipes[name].functions or not job.is_versioned:
-            return None
-        return self.folder / f"{job.key_of(name)[:24]}.npz"
+    def _key(self, job: Job, name: str) -> str | None:
+        """Under which counts are kept. What a function does cannot be known, so those are not."""
+        return None if job.recipes[name].functions or not job.is_versioned else job.key_of(name)
 
     def run(self) -> dict[Key, Counts]:
-        filled = [self._run(job) for job in self.jobs]
+        kept: dict[str, Counts] = {}
+        for path in self.kept_counts():
+            with suppress(InputError), protecting():  # absent or damaged; and no input to protect
+                kept = load_counts(path)[0]
+        before, filled = set(kept), list[Mapping[str, Counts]]()
+        try:
+            filled += (self._run(job, kept) for job in self.jobs)
+        finally:  # also for the jobs before one that fails
+            wanted = {self._key(job, name) for job in self.jobs for name in job.recipes}
+            for path in self.kept_counts() if kept.keys() - before else ():
+                save_counts(path, {key: own for key, own in kept.items() if key in wanted})
+        for checkpoint in filter(None, (job.execution.checkpoint for job in self.jobs)):
+            Path(checkpoint).unlink(missing_ok=True)
         for name, counts in (item for own in filled for item in own.items()):
             if name in self.summed:
                 check_apart(self.summed[name], counts)
         parts = {key: [filled[i][name] for i, name in own] for key, own in self.filled_as.items()}
         return {key: sum(others, first) for key, (first, *others) in parts.items()}
 
-    def _run(self, job: Job) -> Mapping[str, Counts]:
-        paths = {name: self._path(job, name) for name in job.recipes}
-        counts = {}
-        for name, path in paths.items():
-            with suppress(InputError), protecting():  # absent or damaged; and no input to protect
-                kept = Counts.load(path or "")
-                counts[name] = replace(kept, recipe=job.recipes[name].described)  # today's labels
-        if missing := [name for name in paths if name not in counts]:
+    def _run(self, job: Job, kept: dict[str, Counts]) -> Mapping[str, Counts]:
+        keys = {name: self._key(job, name) for name in job.recipes}
+        counts = {  # with today's labels
+            name: replace(kept[key], recipe=job.recipes[name].described)
+            for name, key in keys.items()
+            if key and key in kept
+        }
+        if missing := [name for name in keys if name not in counts]:
             for name, part in job.only(missing).run().items():
                 counts[name] = part
                 # A file that failed while it was read may well work next time.
-                if (path := paths[name]) and part.ledger.skipped == job.survey.skipped:
-                    part.save(path)
-            if job.execution.checkpoint:
-                Path(job.execution.checkpoint).unlink(missing_ok=True)
+                if (key := keys[name]) and part.ledger.skipped == job.survey.skipped:
+                    kept[key] = part
         return counts
 
 

@@ -31,8 +31,8 @@ from ..maps.systematics import (
 from ..result import Result
 from ..settings.axes import same_bins
 from ..tables import TITLES, Table, Tabular, interval, number
+from .loading import load_study
 from .parts import NOMINAL, StudySample
-from .storage import load_study
 
 if TYPE_CHECKING:
     from correctionlib.schemav2 import Correction
@@ -136,11 +136,11 @@ class Outcome(Tabular):
         each = ((name, s) for name in self.results for s in self.samples.values())
         return [(name, kind, s) for name, s in each for kind in self.result(name, s.name)]
 
-    def _exported(self) -> Iterator[tuple[str, Estimate]]:
+    def _exported(self) -> Iterator[tuple[str, Estimate, tuple[str, str]]]:
         for measurement, kind, sample in (part for part in self.parts() if part[2].simulation):
             views = self.scale_factor(measurement, kind, sample.name)
             name = correction_name(measurement, kind, sample.period)
-            yield name, views.get("bins", views["total"]).nominal
+            yield name, views.get("bins", views["total"]).nominal, (measurement, sample.name)
 
     def corrections(self) -> tuple[list["Correction"], list[str]]:
         """The scale factors as "<measurement>[_<kind>][_<period>]", and what to know about them.
@@ -149,15 +149,17 @@ class Outcome(Tabular):
         """
         corrections = []
         export = partial(to_correction, empty_bins=self.empty_bins, out_of_range=self.out_of_range)
-        for name, ratio in self._exported():
+        for name, ratio, _ in self._exported():
             if not self._problem(name, ratio):
                 parts = dict(zip(PARTS, ratio.parts, strict=True))
                 corrections.append(export(name, ratio))
-                corrections += [export(f"{name}_{key}", own) for key, own in parts.items()]
+                corrections += [
+                    export(f"{name}_{key}", own, modes=False) for key, own in parts.items()
+                ]
                 corrections += [
                     status_correction(name, {NOMINAL: ratio} | parts, self.out_of_range)
                 ]
-        return corrections, self.export_notes()
+        return corrections, [note for *_, note in self.export_notes()]
 
     def _problem(self, name: str, ratio: Estimate) -> str:
         try:
@@ -166,17 +168,17 @@ class Outcome(Tabular):
             return str(error)
         return ""
 
-    def export_notes(self) -> list[str]:
-        notes = []
-        for name, ratio in self._exported():
+    def export_notes(self) -> Iterator[tuple[str, str, str, str]]:
+        """Each with its measurement, its sample and a word for its cause."""
+        for name, ratio, place in self._exported():
             for level in unequal_levels(*ratio.parts):
                 seen = f"In {name}, only one sample is seen to have passed {level}"
-                notes.append(f"{seen}; cut both on it.")
+                yield *place, "levels", f"{seen}; cut both on it."
             if problem := self._problem(name, ratio):
-                notes.append(f"Not exported: {problem}.")
+                yield *place, "export", f"Not exported: {problem}. Mend those bins first."
             elif empty := int(np.isnan(ratio.value).sum()):
-                notes += [f"The exported scale factor {name} is 1 ± 1 in {empty} undefined bins."]
-        return notes
+                held = f"The exported scale factor {name} is 1 ± 1 in {empty} undefined bins"
+                yield *place, "unity", f"{held}. Merge them with their neighbours."
 
     def table(self) -> Table:
         def cells(views: Views) -> list[str]:

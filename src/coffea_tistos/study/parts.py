@@ -1,8 +1,9 @@
 """A study's datasets and measurements, and the `Measurement` that they imply."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Annotated, Self
 
 from pydantic import PlainValidator, PositiveFloat, model_validator
@@ -11,7 +12,7 @@ from ..background import AnyMethod
 from ..background.method import Background
 from ..background.parts import Index
 from ..counts.lumi_mask import LumiMask
-from ..errors import InputError, prefixed
+from ..errors import InputError, prefixed, unknown
 from ..maps.exports import RESERVED
 from ..measurement import Measurement
 from ..settings import SIMULATION, Dataset, Quantity, TisTos
@@ -179,3 +180,17 @@ class StudyMeasurement(Measurement):
         } | change.settings(self)
         changed |= {"adjust_for": (), "adjustment": None} if serves else {}
         return Measurement.parse(self.part(Measurement) | changed)
+
+
+def chain_of(measurements: Mapping[str, Measurement], given: Sequence[str] | None) -> list[str]:
+    """Those whose product means something. By default all, if each follows the one before."""
+    for name in set(given or ()) - measurements.keys():
+        raise unknown("measurement", name, measurements)
+
+    def follows(first: Measurement, second: Measurement) -> bool:
+        levels = [len(getattr(own.trigger, "earlier_levels", ())) for own in (first, second)]
+        is_later = (second.given and second.given != first.given) or levels[1] > levels[0]
+        return bool(is_later) and first.candidates == second.candidates
+
+    is_chain = all(follows(*own) for own in pairwise(measurements.values()))
+    return list(given) if given is not None else list(measurements) * is_chain

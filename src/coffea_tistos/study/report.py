@@ -1,195 +1,214 @@
-"""A study's results and its report as files."""
+"""A study's report, with the figures and tables of a note."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Literal
 
 from .. import plots
+from ..efficiency.estimate import Estimate
 from ..efficiency.shifts import RULE
-from ..files import PathLike, write_json
-from ..folders import Folder, holds
-from ..maps.exports import write_corrections
-from ..maps.systematics import Systematics
-from ..output.printing import remarks
-from ..report import measurements as show
-from ..report.measurements import titled
-from ..report.page import Page, write_page
+from ..markup import for_plot
+from ..report import concerns, measurements as show
+from ..report.fits import fit_figures, fits_of, show_fits, titled
+from ..report.note import write_note
+from ..report.page import Concern, Link, Page, write_page
 from ..result import Result
-from ..settings.axes import describe_axis, same_bins
-from ..tables import TITLES, Table, number
+from ..settings.axes import same_bins
+from ..settings.base import AsDict, Items, Many, Settings, Several, Style, Takes, Text, default
+from ..settings.look import Label
+from ..tables import TITLES, Table, note_table, number
+from . import summaries
 from .outcome import Outcome
 from .parts import NOMINAL, StudySample
-from .storage import FORMAT, KIND, result_path
 
 
-def folder_of(output: PathLike, *, exports: bool) -> Folder:
-    folder = Folder(output, ours=holds(Path(output, "summary.json"), KIND))
-    folder.check("report.html", "summary.json", *["scale_factors.json"] * exports)
-    return folder
+class Looks(Settings):
+    """Those settings of a `Study` that only its report follows."""
+
+    title: Text = "Efficiency study"
+    style: Style = "LHCb"
+    label: Takes[Label | AsDict | str, Label] = default(Label.model_construct())
+    log_axes: Many[str] = default(())
+    chain: Takes[Several[str], Items[Text] | None] = default(None)
+    outputs: Literal["note", "all"] = "note"
+    fit_plots: Literal["all", "nominal"] = "nominal"
 
 
-def save_study(folder: Path, outcome: Outcome) -> None:
-    """Each result, summary.json with the systematics, and scale_factors.json."""
-    summary: dict[str, Any] = {}
-    for measurement, kind, sample in outcome.parts():
-        axes = [describe_axis(axis) for axis in outcome.result(measurement, sample.name).axes]
-        own = summary.setdefault(measurement, {"axes": axes, "samples": {}})["samples"]
-        found = {"efficiency": outcome.efficiency(measurement, kind, sample.name)}
-        if sample.simulation:
-            found["scale_factor"] = outcome.scale_factor(measurement, kind, sample.name)
-        stored = {what: {v: _stored(views[v]) for v in views} for what, views in found.items()}
-        own.setdefault(sample.name, {})[kind] = stored
-    for measurement, samples in outcome.results.items():
-        for name, varied in samples.items():
-            for variation, result in varied.items():
-                result.save(result_path(folder, measurement, name, variation))
-        closures: dict[str, None] = {}
-        for name, truths in outcome.truths.get(measurement, {}).items():
-            for variation, kind in (
-                (variation, kind) for variation, own in truths.items() for kind in own
-            ):
-                truths[variation][kind].save(
-                    result_path(folder, measurement, name, variation, kind)
-                )
-                closures[variation] = None
-        summary[measurement] |= {"sources": outcome.sources[measurement], "closures": [*closures]}
-    described = {
-        name: vars(own) | {"simulation": own.simulation and own.simulation.name}
-        for name, own in outcome.samples.items()
-    }
-    policies = {"empty_bins": outcome.empty_bins, "out_of_range": outcome.out_of_range}
-    header = {
-        "format": FORMAT,
-        "kind": KIND,
-        "rule": RULE,
-        "samples": described,
-        "policies": policies,
-    }
-    write_json(folder / "summary.json", header | {"measurements": summary})
-    if corrections := outcome.corrections()[0]:
-        write_corrections(folder / "scale_factors.json", corrections)
-
-
-def _stored(found: Systematics) -> dict[str, object]:
-    shown = {name: getattr(found.nominal, name) for name in ("value", "low", "high", "status")}
-    shifts = {"variations": found.variations, "errors": found.errors, "sources": found.sources}
-    return shown | shifts | {"systematic": found.combined}
-
-
-def attention(outcome: Outcome) -> list[str]:
-    """Each remark once, with the first result that it is about."""
-    first: dict[tuple[str, str, str], str] = {}
-    for measurement, samples in outcome.results.items():
+def concerns_of(outcome: Outcome, page: Page | None = None) -> list[Concern]:
+    found, page = [], page or Page(Path(), False)
+    for name, samples in outcome.results.items():
         for sample, varied in samples.items():
-            for name, result in varied.items():
-                for remark in remarks(result):
-                    first.setdefault((measurement, sample, remark), name * (name != NOMINAL))
-    found = [f"{titled(*where[:2], name)}: {where[2]}" for where, name in first.items()]
-    return found + outcome.export_notes()
-
-
-def write_report(folder: Path, outcome: Outcome, title: str, style: str, all_fits: bool) -> None:
-    with write_page(folder / "report.html", title, style, folder) as page:
-        page.attention += attention(outcome)
-        page.chapter("Summary")
-        page.table("Totals", outcome.table())
-        page.paragraph(f"{RULE} In plots, a ring or a star marks a status other than ok.")
-        for measurement, samples in outcome.results.items():
-            page.chapter(measurement)
-            distinct = {sample: _distinct(varied) for sample, varied in samples.items()}
-            for sample, varied in distinct.items():
-                page.section(f"Efficiencies in {sample}")
-                show.show_efficiencies(page, varied[NOMINAL], sample)
-                _show_variations(page, varied, sample)
-            for dataset, found in outcome.closures.get(measurement, {}).items():
-                page.section(f"Closure in {dataset}")
-                show.show_closure(page, found, dataset)
-            for part in (part for part in outcome.parts() if part[0] == measurement):
-                _show_uncertainties(page, outcome, *part)
-            page.section("Fits, cut flow and settings")
-            for sample, varied in distinct.items():
-                for name in varied if all_fits else [NOMINAL]:
-                    show.show_fits(page, varied[name], titled(sample, name))
-            for sample, varied in distinct.items():
-                show.show_record(page, varied[NOMINAL], sample)
+            place = Link(titled(name, sample), page.anchor(name, sample))
+            found += (nominal := concerns.in_result(varied[NOMINAL], place))
+            for variation, own in _distinct(varied).items():
+                where = place._replace(text=titled(place.text, f"variation {variation}"))
+                new = concerns.in_estimates(own.efficiencies.values(), where, is_variation=True)
+                found += [
+                    each for each in new if each.cause not in {seen.cause for seen in nominal}
+                ]
+    for name, sample, cause, note in outcome.export_notes():
+        found.append(
+            concerns.Found(
+                cause,
+                1 + (cause != "unity"),
+                Link(titled(name, sample), page.anchor(name, sample)),
+                note,
+            )
+        )
+    return concerns.grouped(found)
 
 
 def _distinct(varied: dict[str, Result]) -> dict[str, Result]:
-    return {name: r for name, r in varied.items() if name == NOMINAL or r is not varied[NOMINAL]}
+    return {name: own for name, own in varied.items() if own is not varied[NOMINAL]}
 
 
-def _show_variations(page: Page, varied: dict[str, Result], sample: str) -> None:
-    kind, nominal = next(iter(varied[NOMINAL].items()))
-    alike = {
-        name: own[kind]
-        for name, own in varied.items()
-        if kind in own and same_bins(own.axes, nominal.axes)
-    }
-    for axis in nominal.axes if len(alike) > 1 else ():
-        with page.axes(f"Methods and variations against {axis.name}, {sample}") as ax:
-            plots.overlay(ax, {name: own.project(axis.name) for name, own in alike.items()})
+def write_report(folder: Path, outcome: Outcome, looks: Looks, chain: Sequence[str]) -> None:
+    everything = looks.outputs == "all"
+    with write_page(
+        folder / "report.html", looks.title, looks.style, folder, everything=everything
+    ) as page:
+        page.chapter("Results", names_files=False)
+        errors = "; errors are statistical, then systematic" * any(outcome.sources.values())
+        page.table(f"Total efficiencies{errors}", summaries.levels(outcome, chain), "levels")
+        page.attention(concerns_of(outcome, page))
+        for name in outcome.results:
+            page.chapter(name)
+            _Chapter(page, outcome, looks, name).write()
+        page.chapter("Method", names_files=False)
+        page.paragraph(f"{RULE} A ring or a star marks a status other than ok.")
+    write_note(folder / "note.tex", looks.title, page)
 
 
-def _show_uncertainties(
-    page: Page, outcome: Outcome, measurement: str, kind: str, sample: StudySample
-) -> None:
-    efficiency = outcome.efficiency(measurement, kind, sample.name)
-    name = f"{TITLES[kind]}, {sample.name}"
-    if simulation := sample.simulation and sample.simulation.name:
-        page.section(f"Scale factors: {name} against {simulation}")
-        ratios = outcome.scale_factor(measurement, kind, sample.name)
-        both = {n: outcome.efficiency(measurement, kind, n) for n in (sample.name, simulation)}
-        for view, ratio in ratios.items():
-            if len(ratio.nominal.axes) == 1:
-                curves = {name: own[view].nominal for name, own in both.items()}
-                caption = f"{name} and {simulation} against {ratio.nominal.axes[0].name}"
-                with page.figure(f"{caption}; the band is systematic") as figure:
-                    top, bottom = plots.ratio_panels(figure)
-                    plots.overlay(top, curves)
-                    _draw_ratio(bottom, ratio)
-                    top.set_xlabel("")
-            show.show_map(page, ratio.nominal, f"Scale factor, {name}")
-        _show_systematics(page, ratios, f"Scale factor, {name}")
-    if efficiency["total"].sources and not sample.simulated:
-        page.section(f"Systematics: {name}")
-        _show_systematics(page, efficiency, f"Efficiency, {name}")
+@dataclass
+class _Chapter:
+    """That of one measurement."""
 
+    page: Page
+    outcome: Outcome
+    looks: Looks
+    name: str
 
-def _draw_ratio(panel: "plots.Axes", ratio: Systematics) -> None:
-    value, edges = ratio.nominal.value, plots.drawn_edges(ratio.nominal.axes[0])
-    heights = np.nan_to_num(2 * ratio.combined)
-    panel.bar(edges[:-1], heights, np.diff(edges), value - heights / 2, align="edge", color="0.85")
-    panel.use_sticky_edges = False
-    ratio.nominal.plot(panel, color="black")
-    panel.set_ylabel("Ratio", loc="center")
+    def write(self) -> None:
+        page, outcome, samples = self.page, self.outcome, self.outcome.samples.values()
+        compared = {own.simulation.name for own in samples if own.simulation}
+        main = summaries.main_kind(outcome, self.name)
+        for sample in samples:
+            page.section(
+                sample.name[0].upper() + sample.name[1:], page.anchor(self.name, sample.name)
+            )
+            for kind in outcome.result(self.name, sample.name):
+                if (kind == main and sample.name not in compared) or (
+                    page.everything and sample.simulation
+                ):
+                    self._results(sample, kind, for_note=kind == main)
+            self._details(sample)
+        if outcome.sources[self.name]:
+            page.section("Systematics")
+            caption = f"{self.name}: uncertainties of the totals, by source"
+            page.table(caption, summaries.systematics(outcome, self.name), "systematics")
+            for sample in (own for own in samples if own.name not in compared):
+                self._systematics(sample, main)
+        for dataset, found in outcome.closures.get(self.name, {}).items():
+            with page.folded(f"Closure in {dataset}"):
+                show.show_closure(page, found, dataset)
+        fits = (
+            own
+            for s in samples
+            if s.name not in compared
+            for own in fits_of(outcome.result(self.name, s.name), s.name)
+        )
+        if whole := [own for own in fits if own[1].bin is None]:
+            page.save(
+                f"{self.name}: the fit of the whole sample",
+                fit_figures(whole, self.looks.label.of(self.looks.style)),
+                "fit",
+            )
 
+    def _look(self, sample: StudySample, *, compared: bool = False) -> show.Look:
+        label = self.looks.label.of(self.looks.style, sample.period, simulated=sample.simulated)
+        shown = (
+            f"{sample.name} and {sample.simulation.name}"
+            if compared and sample.simulation
+            else sample.name
+        )
+        return show.Look(label, f"{self.name}, {shown}", self.looks.log_axes)
 
-def _show_systematics(page: Page, views: dict[str, Systematics], caption: str) -> None:
-    for found in (own for own in views.values() if len(own.nominal.axes) == 1 and own.sources):
-        (axis,) = found.nominal.axes
-        with page.figure(f"{caption}: uncertainties against {axis.name}") as figure:
-            ax, edges = figure.subplots(), plots.drawn_edges(axis)
-            ax.stairs(found.nominal.error, edges, fill=True, color="0.88", label="statistical")
-            line = partial(ax.stairs, edges=edges, baseline=None)
-            for i, (source, shift) in enumerate(found.sources.items()):
-                line(abs(shift), color=f"C{i}", lw=1.4, label=plots.literal(source))
-            line(found.combined, color="black", lw=1.6, ls="--", label="systematic")
-            ax.set(ylabel="Uncertainty", xlim=edges[[0, -1]], ylim=(0, 1.4 * ax.get_ylim()[1]))
-            plots.label_axis(ax.xaxis, axis)
-            ax.legend(ncols=2, loc="upper center")
-    for view, found in views.items():
-        shifts = found.sources | ({"systematic": found.combined} if found.sources else {})
-        show.show_numbers(page, f"{caption}, {view}", found.nominal, shifts)
-    if shifts_by_name := views["total"].nominal.shifts:
+    def _views(self, sample: StudySample, kind: str) -> dict[str, Estimate]:
+        find = self.outcome.scale_factor if sample.simulation else self.outcome.efficiency
+        return {view: own.nominal for view, own in find(self.name, kind, sample.name).items()}
+
+    def _results(self, sample: StudySample, kind: str, *, for_note: bool) -> None:
+        if (bins := (views := self._views(sample, kind)).get("bins")) is None:
+            return
+        stem = f"{'simulation' * sample.simulated} {sample.period} {kind * (not for_note)}"
+        caption, projections = (
+            titled(self.name, sample.period),
+            [own for view, own in views.items() if view.startswith("projection")],
+        )
+        show.show_main_figures(
+            self.page, bins, self._look(sample, compared=True), caption, stem, projections
+        )
+        columns = dict(zip(("Data", "Simulation"), bins.parts, strict=False)) | {bins.label: bins}
+        show.show_bins(
+            self.page, titled(caption, f"{TITLES[kind]} in bins"), columns, f"{stem} bins"
+        )
+
+    def _details(self, sample: StudySample) -> None:
+        page, varied = self.page, self.outcome.results[self.name][sample.name]
+        nominal = varied[NOMINAL]
+        if len(nominal) > 1:
+            totals = {
+                TITLES[k]: self.outcome.efficiency(self.name, k, sample.name)["total"].nominal
+                for k in nominal
+            }
+            page.table(titled("Totals", sample.name), note_table(totals))
+        if page.everything:
+            show.show_efficiencies(page, nominal, self._look(sample))
+            self._variations(varied, self._look(sample))
+        show_fits(page, nominal, sample.name, self.name, sample.name)
+        for name, own in _distinct(varied).items() if self.looks.fit_plots == "all" else ():
+            show_fits(page, own, titled(sample.name, name), self.name, sample.name, name)
+        show.show_record(page, nominal, sample.name)
+
+    def _variations(self, varied: dict[str, Result], look: show.Look) -> None:
+        kind, nominal = next(iter(varied[NOMINAL].items()))
+        each = ((name, own[kind]) for name, own in _distinct(varied).items() if kind in own)
+        alike = {name: own for name, own in each if same_bins(own.axes, nominal.axes)}
+        for axis in nominal.axes if alike else ():
+            curves = {
+                name: own.project(axis.name) for name, own in ({NOMINAL: nominal} | alike).items()
+            }
+            with self.page.axes(f"Methods and variations against {axis.name}, {look.sample}") as ax:
+                plots.overlay(ax, curves, look.frame(nominal, axis))
+
+    def _systematics(self, sample: StudySample, kind: str) -> None:
+        views, page = self._views(sample, kind), self.page
+        caption = titled(views["total"].label, sample.name)
         rows = (
             [
                 name,
                 own.source,
                 *(number(x, ".5f") for x in (own.value, own.variance**0.5, own.kept)),
             ]
-            for name, own in shifts_by_name.items()
+            for name, own in views["total"].shifts.items()
         )
         header = ["variation", "source", "shift", "its error", "beyond noise"]
         page.table(f"{caption}: variations of the total", Table(header, rows))
+        for own in (own for own in views.values() if len(own.axes) == 1 and page.everything):
+            with page.axes(f"{caption}: uncertainties against {own.axes[0].name}") as ax:
+                _draw_sources(ax, own, self._look(sample, compared=True).frame(own))
+
+
+def _draw_sources(ax: "plots.Axes", own: Estimate, frame: "plots.Frame") -> None:
+    edges = plots.drawn_edges(own.axes[0])
+    ax.stairs(own.error, edges, fill=True, color="0.88", label="statistical")
+    line = partial(ax.stairs, edges=edges, baseline=None)
+    for i, (source, shift) in enumerate(own.sources.items()):
+        line(abs(shift), color=f"C{i}", lw=1.4, label=for_plot(source))
+    line(own.systematic, color="black", lw=1.6, ls="--", label="systematic")
+    ax.set(ylabel="Uncertainty", xlim=edges[[0, -1]])
+    plots.label_axis(ax.xaxis, own.axes[0])
+    plots.add_legend(ax, frame.description or ())
+    plots.add_label(ax, frame.experiment)

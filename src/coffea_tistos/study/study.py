@@ -21,12 +21,13 @@ from ..processor.line_checks import check_lines
 from ..result import Result
 from ..selection.classifier import Classifiers
 from ..settings import SIMULATION, Files
-from ..settings.base import REQUIRED, AsDict, Settings, Style, Takes, Text, default, replacing
+from ..settings.base import REQUIRED, AsDict, Takes, default, replacing
 from .closures import add_closures
 from .counting import Key, Plan
 from .outcome import Outcome, correction_name
-from .parts import NOMINAL, StudyDataset, StudyMeasurement, StudySample, samples_of
-from .report import folder_of, save_study, write_report
+from .parts import NOMINAL, StudyDataset, StudyMeasurement, StudySample, chain_of, samples_of
+from .report import Looks, write_report
+from .saving import folder_of, pack_variations, save_study
 
 _SOME = Field(min_length=1)
 Datasets = Takes[Mapping[str, Files | AsDict], Annotated[dict[str, StudyDataset], _SOME]]
@@ -34,24 +35,21 @@ _Held = Annotated[dict[str, StudyMeasurement], _SOME]
 Measurements = Takes[Mapping[str, Measurement | AsDict], _Held]
 
 
-class Study(Settings):
+class Study(Looks):
     """Datasets, and measurements with their variations, which all start from `defaults`.
 
     >>> outcome = Study.load("study.yaml").run("results")
 
     `classifiers` are trained models by name, for use in any expression. `empty_bins` and
-    `out_of_range` are as in `to_correction`. `fit_plots` says whose fits are drawn.
+    `out_of_range` are as in `to_correction`. The other keys shape the report.
     """
 
     datasets: Datasets = REQUIRED
     measurements: Measurements = REQUIRED
     defaults: AsDict = {}
     classifiers: Classifiers = default({})
-    title: Text = "Efficiency study"
-    style: Style = "LHCb"
     empty_bins: EmptyBins = "unity"
     out_of_range: OutOfRange = "clamp"
-    fit_plots: Literal["all", "nominal"] = "all"
     format: Literal[1] = 1
     replace = replacing(lambda: Study)
 
@@ -85,6 +83,10 @@ class Study(Settings):
                     raise InputError(
                         f"{name} has a closure, so {sample.name} needs a simulated dataset"
                     )
+        chain_of(self.measurements, self.chain)
+        names = {axis.name for own in self.measurements.values() for axis in own.axes}
+        for name in set(self.log_axes) - names:
+            raise unknown("axis", name, names)
         if not self.samples:
             raise InputError("every dataset is a control sample, so there is nothing to measure")
         return self
@@ -207,7 +209,9 @@ class Study(Settings):
         if output is not None:
             with folder_of(output, exports=False).rewritten(plan.kept_counts()) as scratch:
                 save_study(scratch, outcome)
-                write_report(scratch, outcome, self.title, self.style, self.fit_plots == "all")
+                if self.outputs == "note":
+                    pack_variations(scratch)
+                write_report(scratch, outcome, self, chain_of(self.measurements, self.chain))
         return outcome
 
     def _keys(self, name: str, variation: str, sample: str) -> dict[str, list[Key]]:
