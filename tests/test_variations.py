@@ -5,7 +5,7 @@ import json
 import correctionlib
 import numpy as np
 import pytest
-from helpers import TOS, pull
+from helpers import TOS, pull, select
 
 import coffea_tistos as ct
 from coffea_tistos import toys
@@ -176,3 +176,21 @@ def test_other_bins_and_a_moved_threshold_reach_what_is_applied(tmp_path):
     )
     back = ct.apply_map(ct.to_correction("leg", curve), sample).average
     assert back.error == pytest.approx(found.error, rel=0.05)
+
+
+def test_a_product_of_totals_is_flagged_where_a_later_level_filtered():
+    events = toys.lepton_pairs(20_000, simulated=True)
+    tis, tos = np.random.default_rng(0).random((2, 20_000)) < [[0.2], [0.8]]
+    events |= {
+        "B_Hlt1Phys_TIS": tis,
+        "B_Hlt1Phys_TOS": tos,
+        "B_L0Global_TOS": events["L1_L0MuonDecision_TOS"],
+    }
+    del events["B_PT"]
+    first = ct.Measurement(trigger=ct.TisTos("B", tis="L0Global", tos="L0Global", trig=False))
+    second = ct.Measurement(
+        trigger=ct.TisTos("B", tis="Hlt1Phys", tos="Hlt1Phys", trig=False), given="B_L0Global_TOS"
+    )
+    for sample, status in ((events, "ok"), (select(events, tis | tos), "conditional_total")):
+        a, b = (own.estimate(own.fill(sample)).tos.total for own in (first, second))
+        assert (a * b).status == (b * a).status == status

@@ -24,12 +24,12 @@ def fixed(value: float, digits: int) -> str:
 
 
 def rounded(value: float, down: float, up: float, *others: float) -> str:
-    """The larger statistical error sets the digits, unless that would hide the smaller one."""
+    """The largest error sets the digits, unless that would hide a statistical one."""
     if abs(up - down) < 0.1 * (up + down) / 2:  # which the PDG writes as one
         down = up = max(down, up)
-    digits = decimals(max(down, up))
-    if min(down, up) > max(down, up) / 30:
-        digits = max(digits, -floor(log10(min(down, up) * 1.05)))
+    digits = decimals(max(own for own in (0, down, up, *others) if own == own))
+    for own in (own for own in (down, up) if own > max(down, up) / 30):
+        digits = max(digits, -floor(log10(own * 1.05)))
     below, above = fixed(down, digits), fixed(up, digits)
     errors = f"± {above}" if below == above else f"+{above} -{below}"
     more = (f"± {fixed(own, digits)}" for own in others if own == own)
@@ -48,15 +48,15 @@ def to_latex(
         ends, more = f"^{{{up}}}_{{{down}}}" * bool(up), others.replace("±", r"\pm")
         return f"${value}{ends}{more}${star}"
 
-    def across(text: str) -> str:
-        return rf"\multicolumn{{{len(header)}}}{{l}}{{{text}}} \\"
+    def across(text: str, column: str = "l") -> str:
+        return rf"\multicolumn{{{len(header)}}}{{{column}}}{{{text}}} \\"
 
     def line(row: Sequence[str]) -> str:
         if len(row) == 1 < len(header):
             return across(rf"\itshape {for_latex(row[0])}")
         return " & ".join(map(cell, row)) + r" \\"
 
-    notes = (across(rf"\footnotesize {for_latex(own)}") for own in remarks)
+    notes = (across(rf"\footnotesize {for_latex(own)}", "p{7cm}") for own in remarks)
     head, body = line(header), [*map(line, rows), r"\hline", *notes]
     labels = " ".join([head, *body]).replace(r"\hline", "")
     needed = fallbacks(re.sub(r"\\(\\|multicolumn|itshape|footnotesize)", "", labels))

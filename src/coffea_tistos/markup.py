@@ -7,6 +7,7 @@ MAX_FORMULA = 300  # characters
 _FORMULA = re.compile(r"((?<!\\)\$.+?(?<!\\)\$)")
 _BARE = {"|": r"\textbar{}", "[": "{[}", "*": "{*}", "\n": " "}
 _RAISED = str.maketrans("+-0123456789", "⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+_IN_MATH = {raised: f"$^{chr(plain)}$" for plain, raised in _RAISED.items()}  # its fonts lack them
 _NEED_T1 = "ąęįųǫĄĘĮŲǪðÐþÞđĐŋŊ«»‹›„‚"  # noqa: RUF001
 _IN_ANY_LATEX = re.compile(r"ensuremath|math(rm|it|bf|cal)|bar|frac|sqrt|pm|to|infty|[a-zA-Z]")
 _STYLES = re.compile(r"math[a-z]+|boldsymbol|operatorname")
@@ -32,7 +33,12 @@ def _pieces(text: str) -> list[str]:
 
 def for_plot(text: str) -> str:
     """matplotlib would also hide a label that starts with _."""
-    lines = (own if has_formulas(own) else own.replace("$", r"\$") for own in text.split("\n"))
+    lines = (
+        "".join(x if i % 2 else x.translate(_IN_MATH) for i, x in enumerate(_pieces(own)))
+        if has_formulas(own)
+        else own.replace("$", r"\$")
+        for own in text.split("\n")
+    )
     return "\u200b" * text.startswith("_") + "\n".join(lines)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from .latex import rounded, to_latex
 from .settings import Axis, is_category
 from .stats import Array, Status
+from .stats.status import MEANINGS
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -152,7 +153,8 @@ def for_note(binned: Binned) -> Array:
 
 def flag_remarks(shown: Iterable[Binned]) -> list[str]:
     found = sorted({status for own in shown for status in own.status.ravel()} - {Status.OK})
-    return [f"* {', '.join(found).replace('_', ' ')}"] if found else []
+    meanings = (MEANINGS[Status(own)] for own in found)
+    return [f"* Not ok: {'; or '.join(meanings)}."] if found else []
 
 
 def note_table(columns: Mapping[str, Binned]) -> Table:

@@ -78,7 +78,7 @@ def build_parser() -> Parser:
     merge.add_argument("--output", required=True, metavar="SUM.npz")
 
     inspect = command("inspect", "studies:inspect", "list a file's lines, and start a study")
-    inspect.add_argument("file", metavar="FILE[:TREE]")
+    inspect.add_argument("file", nargs="+", metavar="FILE[:TREE]")
     inspect.add_argument("--tree")
     inspect.add_argument("--particle", metavar="NAME", help="by default the head of the decay")
     inspect.add_argument("--lines", metavar="PATTERN", help="list all that contain it")

@@ -12,6 +12,7 @@ from ..selection.training import Training
 from ..selection.variables import rank_variables
 from ..settings import AsDict, Dataset
 from ..study import inspection
+from ..study.parts import chain_of
 from ..study.report import concerns_of
 from ..study.study import Study
 from ..tables import Table
@@ -22,8 +23,10 @@ def inspect(options: Namespace) -> None:
     path = Path(options.output or "study.yaml")
     if options.output and path.exists():
         raise InputError(f"{path} exists already")
-    source = sources_of(Dataset(options.file, tree=options.tree))[0][0]
-    description, study = inspection.inspect(source, **given(options, "particle lines branches"))
+    sources = sources_of(Dataset(options.file, tree=options.tree))[0]
+    description, study = inspection.inspect(
+        sources, options.file, **given(options, "particle lines branches")
+    )
     if study is None:
         ending = "There is nothing to start a study from."
     elif path.exists():
@@ -42,7 +45,15 @@ def run(options: Namespace) -> None:
         fits = any(measurement.background.fits for measurement in plan.measurements.values())
         counts = while_zfit_loads(plan.run, execution) if fits else plan.run()
     outcome = study.finish(plan, counts, output)
-    print(outcome, "", *(f"* {concern}" for concern in concerns_of(outcome)), sep="\n")
+    print(
+        outcome,
+        "",
+        *(
+            f"* {concern}"
+            for concern in concerns_of(outcome, chain_of(study.measurements, study.chain))
+        ),
+        sep="\n",
+    )
     print(f"Wrote {output / 'report.html'}")
 
 

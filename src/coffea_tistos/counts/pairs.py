@@ -41,13 +41,16 @@ class PairColumns(Columns):
     def __init__(self, branches: Branches, define: Mapping[str, Quantity], pairs: Pairs) -> None:
         super().__init__(branches, define)
         self.sides, self.collections = pairs, pairs.collections
-        both = ak.cartesian({side: self._numbered(own) for side, own in self.collections.items()})
-        if self.collections["probe"] == pairs.collection:
-            both = both[both.tag != both.probe]
-        self.counts = ak.to_numpy(ak.num(both))
-        self.event = np.repeat(np.arange(self.n_events), self.counts)
-        self.index = {side: ak.to_numpy(ak.flatten(both[side])) for side in SIDES}
-        self.size = len(self.event)
+        tags, probes = (self._lengths(own) for own in self.collections.values())
+        event = np.arange(self.n_events).repeat(tags)
+        tag, probe = _with_each(event, probes)
+        is_one = self.collections["probe"] == pairs.collection
+        if is_one:
+            tag, probe = (
+                own[rows] for rows in [np.flatnonzero(tag != probe)] for own in (tag, probe)
+            )
+        self.counts, self.event = tags * (probes - is_one), event[tag]
+        self.index, self.size = {"tag": tag, "probe": probe}, len(tag)
 
     def spread(self, column: Column, name: str) -> Column:
         return super().spread(column, name)[self.event]
@@ -74,25 +77,41 @@ class PairColumns(Columns):
         return ak.flatten(objects[ak.unflatten(local, self.counts)])
 
     def _flat(self, collection: str, field: str) -> Array:
-        return ak.to_numpy(ak.flatten(self.branches[f"{collection}_{field}"]))
+        name = f"{collection}_{field}"
+        return self.once(("flat", name), lambda: ak.to_numpy(ak.flatten(self.branches[name])))
 
-    def _numbered(self, collection: str) -> Column:
-        counts = ak.to_numpy(ak.num(self.branches[f"{collection}_pt"]))
-        return ak.unflatten(np.arange(counts.sum()), counts)
-
-    def _vectors(self, collection: str, index: Array, *, massive: bool = False) -> Column:
-        import vector
-
-        fields = {x: self._flat(collection, x)[index].astype(float) for x in ("pt", "eta", "phi")}
-        mass = self._flat(collection, "mass")[index] if massive else np.zeros(len(index))
-        return vector.array(fields | {"mass": mass.astype(float)})
+    def _lengths(self, collection: str) -> Array:
+        return self.once(
+            ("lengths", collection), lambda: ak.to_numpy(ak.num(self.branches[f"{collection}_pt"]))
+        )
 
     def _of_pair(self, name: str) -> Array:
-        each = self.collections.items()
-        tag, probe = (self._vectors(own, self.index[s], massive=own != "Photon") for s, own in each)
+        """In these forms nothing cancels, however close or light the two are."""
+
+        def both(field: str) -> list[Array]:
+            each = self.collections.items()
+            return [self._flat(own, field).astype(float)[self.index[side]] for side, own in each]
+
+        (pt_1, pt_2), (eta_1, eta_2), turn = both("pt"), both("eta"), np.subtract(*both("phi"))
         if name == "pair_delta_r":
-            return tag.deltaR(probe)
-        return (tag + probe).mass if name == "pair_mass" else (tag + probe).pt
+            return _distance(eta_1 - eta_2, turn)
+        if name == "pair_pt":
+            return np.sqrt((pt_1 - pt_2) ** 2 + 4 * pt_1 * pt_2 * np.cos(turn / 2) ** 2)
+        square = 4 * pt_1 * pt_2 * (np.sinh((eta_1 - eta_2) / 2) ** 2 + np.sin(turn / 2) ** 2)
+        (m_1, p_1, k_1), (m_2, p_2, k_2) = map(self._energies, SIDES)
+        return np.sqrt((square + m_1 + m_2 + 2 * (k_1 * (p_2 + k_2) + k_2 * p_1)).clip(0))
+
+    def _energies(self, side: str) -> list[Array]:
+        """Its squared mass, its momentum, and its energy less that."""
+        own = self.collections[side]
+
+        def compute() -> list[Array]:
+            p = self._flat(own, "pt") * np.cosh(self._flat(own, "eta"), dtype=float)
+            mass = 0 * p if own == "Photon" else self._flat(own, "mass").astype(float)
+            square = mass * abs(mass)  # NanoAOD's can be negative
+            return [square, p, square / (np.sqrt(abs(p * p + square)) + p + 1e-300)]
+
+        return [part[self.index[side]] for part in self.once(("energies", own), compute)]
 
     def _suitable(self, match: TriggerMatch | GenMatch, wanted: int) -> tuple[str, Array]:
         """The collection to look in, and which of its objects would do."""
@@ -115,11 +134,26 @@ class PairColumns(Columns):
         """For each object, whether a suitable one of the trigger or the generator is near it."""
         collection = self.collections[side]
         others, suitable = self._suitable(match, self.sides.id_of(match, side))
-        numbered = self._numbered(others)
-        numbered = numbered[ak.unflatten(suitable, ak.num(numbered))]
-        combinations = ak.cartesian([self._numbered(collection), numbered])
-        own, other = (ak.to_numpy(part) for part in ak.unzip(ak.flatten(combinations)))
-        distance = self._vectors(collection, own).deltaR(self._vectors(others, other))
+        rows = np.flatnonzero(suitable)
+        event = np.arange(self.n_events).repeat(self._lengths(others))[rows]
+        other, own = _with_each(event, self._lengths(collection))
+        gaps = (
+            self._flat(collection, x)[own] - self._flat(others, x)[rows][other]
+            for x in ("eta", "phi")
+        )
         matched = np.zeros(len(self._flat(collection, "pt")), bool)
-        matched[own[distance < match.delta_r]] = True
+        matched[own[_distance(*gaps) < match.delta_r]] = True
         return matched
+
+
+def _with_each(event: Array, lengths: Array) -> tuple[Array, Array]:
+    """Every row of `event` with each object of that event, as positions in the two."""
+    n = lengths[event]
+    first = np.arange(len(event)).repeat(n)
+    return first, np.arange(len(first)) + (lengths.cumsum()[event] - n.cumsum())[first]
+
+
+def _distance(eta: Array, phi: Array) -> Array:
+    """Delta R, from the two differences."""
+    phi = np.pi - abs(np.pi - abs(phi))
+    return np.sqrt(eta * eta + phi * phi)

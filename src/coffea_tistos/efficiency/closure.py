@@ -14,6 +14,7 @@ from ..counts import TALLIES, Cell, Counts, Ledger
 from ..counts.cells import BY_SUBSAMPLE, VALUES, VARIANCES
 from ..errors import InputError
 from ..settings import PassFail, is_category
+from ..settings.look import Label
 from ..stats import Array
 from ..tables import TITLES, Table, Tabular, interval
 from .estimate import Estimate
@@ -34,11 +35,20 @@ class Closure(Tabular):
     def bias(self, kind: str) -> Array:
         return np.array([row[kind].value for row in self.totals.values()]) - self.true_total[kind]
 
-    def plot(self, ax: "plots.Axes | None" = None, **options: Any) -> "plots.Axes":
+    def plot(
+        self,
+        ax: "plots.Axes | None" = None,
+        *,
+        experiment: Label | str | None = None,
+        **options: Any,
+    ) -> "plots.Axes":
         """The bias of each total against the number of bins. `options` go to matplotlib."""
         errors = np.array([[own.error for own in row.values()] for row in self.totals.values()]).T
         biases = {TITLES[k]: (self.bias(k), errors[i]) for i, k in enumerate(self.true_total)}
-        return plots.draw_closure(ax, list(self.totals), biases, **options)
+        plots.add_label(
+            ax := plots.draw_closure(ax, list(self.totals), biases, **options), experiment
+        )
+        return ax
 
     def to_dict(self) -> dict[str, object]:
         def stored(row: dict[str, Estimate]) -> dict[str, object]:

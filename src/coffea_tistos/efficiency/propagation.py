@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..settings.axes import same_bins
+from ..settings.lines import LEVELS, upstream_of
 from ..stats import (
     Array,
     Status,
@@ -20,8 +21,9 @@ from ..stats import (
     z_score,
 )
 from .ratio import RIVAL_BIAS
+from .sample import ALL_PASSED
 from .shifts import Shift, filled
-from .uncertain import Link, Uncertain, measured, terms_of
+from .uncertain import Link, Origin, Uncertain, measured, terms_of
 
 Fields = dict[str, Any]
 Operation = Callable[[Array, Array], Array]
@@ -101,7 +103,7 @@ def linear(
             "axes": (),
             "confidence": like.confidence,
             "status": names_of(np.asarray(rank)),
-            "origin": like.origin,
+            "origin": Origin(description=like.description),
             "details": {"unknown": unknown} if unknown.any() else {},
             "shifts": shifts_of(links, np.asarray(variance**0.5), exact),
         }
@@ -119,6 +121,8 @@ def binary(name: str, operation: Operation, first: Uncertain, second: Uncertain)
     a, b = np.broadcast_arrays(first.value, second.value)
     rank = np.maximum(ranks_of(first.status), ranks_of(second.status))
     rank = np.asarray(raise_to(rank, Status.NO_SIGNAL, ~np.isfinite(operation(a, b))))
+    if operation is operator.mul and not axes and (_is_shaped(*both) or _is_shaped(*both[::-1])):
+        rank = np.asarray(raise_to(rank, Status.CONDITIONAL))
     value, slopes = np.where(is_defined(rank), operation(a, b), np.nan), _SLOPES[operation](a, b)
     rows, terms = np.arange(value.size), list(zip(both, slopes, strict=True))
     links = [Link(own, rows, rows % own.value.size, np.ravel(slope)) for own, slope in terms]
@@ -160,6 +164,12 @@ def binary(name: str, operation: Operation, first: Uncertain, second: Uncertain)
             "shifts": shifts_of(links, np.asarray(np.sqrt(variance)), moved),
         }
     )
+
+
+def _is_shaped(earlier: Uncertain, later: Uncertain) -> bool:
+    """Whether all the candidates of one total passed the later level that another measures."""
+    after = set(LEVELS) - {*upstream_of(earlier.origin.levels), *earlier.origin.levels}
+    return any(earlier.passed.get(own, 0) >= ALL_PASSED for own in after & {*later.origin.levels})
 
 
 def _varied(value: Array, shifts: Mapping[str, Shift], variation: str) -> Array:

@@ -7,7 +7,7 @@ from functools import cache, reduce
 from typing import Any
 
 from ..counts import Counts, CutFlow, Input, Recipe
-from ..settings import AsDict, label_of
+from ..settings import AsDict, label_of, level_of
 from .assumptions import passed_levels
 from .ratio import Inference
 from .uncertain import Origin
@@ -59,7 +59,10 @@ class Record:
     def origin(self) -> Origin:
         patterns = self.recipe.identity["trigger"]
         lines = {f"{role} {patterns[role]}": own for role, own in self.lines.items()}
-        return Origin(self.passed, lines if self.recipe.needs_same_lines else {}, self.description)
+        levels = sorted({*map(level_of, self.lines.get("tos", ()))})
+        return Origin(
+            self.passed, lines if self.recipe.needs_same_lines else {}, self.description, levels
+        )
 
     @property
     def description(self) -> list[str]:
@@ -68,6 +71,7 @@ class Record:
         trigger = [f"{title} {named[role]}" for role, title in titles.items() if role in named]
         given = [*map(label_of, self.recipe.given)]
         cuts = [text for text in map(label_of, self.recipe.cuts) if text not in given]
+        cuts = ["opposite charges" if "_charge * probe_" in own else own for own in cuts]
         conditions = {"Given": given, "Cuts:": cuts}.items()
         return [
             "; ".join(trigger),

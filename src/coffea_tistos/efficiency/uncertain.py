@@ -24,6 +24,7 @@ class Origin(NamedTuple):
     passed: Mapping[str, float] = {}
     lines: Mapping[str, list[str]] = {}  # that each pattern matched
     description: Sequence[str] = ()  # its lines and conditions, for figures
+    levels: Sequence[str] = ()  # of the lines that were measured
     is_sample: bool = False  # the noise of a sample that a map was averaged over
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from .. import plots, tables
 from ..errors import AbsentError
+from ..settings.look import Label
 from ..stats import Array, Curves
 
 
@@ -59,11 +60,25 @@ class FitResult(tables.Tabular):
         if self.efficiency is None:
             return f"{self.label}:  {outcome}"
         whole, index = self.efficiency, self.bin or ()
-        return f"{self.label}:  {whole.label} {tables.note_cell(whole, index)},  {outcome}"
+        name = whole.label + " from all bins" * (self.bin is None)
+        return f"{self.label}:  {outcome},  {name} {tables.note_cell(whole, index)}"
 
-    def plot(self, ax: "plots.Axes | None" = None, **options: Any) -> "plots.Figure":
+    def plot(
+        self,
+        ax: "plots.Axes | None" = None,
+        *,
+        experiment: Label | str | None = None,
+        **options: Any,
+    ) -> "plots.Figure":
         """Each cell's data, model and pulls, in the place of `ax`. `options` go to matplotlib."""
-        return plots.FitFigure(self.drawn, ax, shown=True, **options).show(self.drawn, self.title)
+        figure = plots.FitFigure(self.drawn, ax, shown=True, **options)
+        return figure.show(self.drawn, self.title, self.heading(experiment))
+
+    def heading(self, experiment: Label | str | None) -> str:
+        """With its trigger's lines."""
+        own = Label.parse(experiment or {})
+        lines = self.efficiency.description[:1] if self.efficiency else ()
+        return ", ".join([f"{own.name} {own.text}"] * bool(own.name) + [f"{x:.80}" for x in lines])
 
     def table(self) -> tables.Table:
         rows = [[name, f"{v:.6g}", f"{error:.2g}"] for name, (v, error) in self.parameters.items()]

@@ -81,6 +81,11 @@ class Chunk:
             self._arrays[name] = self._read(name)
         return self._arrays[name]
 
+    def expect(self, names: Iterable[str]) -> None:
+        self._tree.expect(
+            [own for own in names if own not in self._arrays], self._start, self._stop
+        )
+
     def _read(self, name: str) -> Column:
         if name in self._tree.names:
             return self._tree.read(name, self._start, self._stop)
@@ -159,7 +164,9 @@ def scan(source: Dataset | Events, selector: Selector) -> Generator[Columns]:
     check_branches(selector, files)
     for file in files:
         with fast_zlib(), open_chunks(file, file.steps, wanted, source.metadata) as chunks:
-            yield from (selector.view(Branches(chunk)) for chunk in chunks)
+            for chunk in chunks:
+                chunk.expect(selector.needs(branches := Branches(chunk), *selector.quantities()))
+                yield selector.view(branches)
 
 
 def is_in_memory(given: object) -> bool:

@@ -18,6 +18,7 @@ from ..expressions.syntax import bare_names, names_in
 from ..paths import is_remote
 from ..settings import Range
 from .access import blame, digest_of
+from .baskets import Baskets, request
 from .tree import NANOAOD_IDS, Keep, Tree
 from .wide_trees import ALWAYS_OPENED, SelectiveClasses, skipped_branches
 
@@ -121,6 +122,7 @@ class _TTree(_InRootFile):
             n: text.replace("^", "**") for n, text in aliases.items() if n not in stored
         }
         super().__init__(path, file, name, [*stored, *self.aliases], data)
+        self._requested: dict[tuple[str, int, int], Baskets] = {}
         self.index = getattr(data.member("fTreeIndex", none_if_missing=True), "expressions", ())
 
     def digest(self, *, whole: bool) -> str:
@@ -148,6 +150,25 @@ class _TTree(_InRootFile):
         aligned = max(b - a for a, b in pairwise([0, *common, self.entries])) <= MAX_CLUSTER
         return [int(entry) for entry in (common if aligned else min(offsets, key=len))]
 
+    def expect(self, names: Collection[str], start: int, stop: int) -> None:
+        if is_remote(self.path):
+            with blame(self.path):
+                new = (
+                    name
+                    for name in names
+                    if name in self.branches and (name, start, stop) not in self._requested
+                )
+                request(
+                    (
+                        each := {
+                            (n, start, stop): Baskets(self.branches[n], start, stop) for n in new
+                        }
+                    ).values()
+                )
+            self._requested = {
+                key: own for key, own in self._requested.items() if key[1] >= start
+            } | each
+
     def _read(self, name: str, start: int, stop: int, within: tuple[str, ...] = ()) -> Column:
         if name in within:
             raise InputError("it is circular")
@@ -159,6 +180,9 @@ class _TTree(_InRootFile):
                 found = {own: self._read(own, start, stop, (*within, name)) for own in names}
                 return _evaluated(formula, found, stop - start)
         branch = self.branches[name]
+        baskets = self._requested.pop((name, start, stop), None) or Baskets(branch, start, stop)
+        if baskets.is_plain:
+            return baskets.read()
         kind = branch.interpretation
         flat = isinstance(kind, uproot.AsDtype) and kind.to_dtype.kind in "biuf"
         return branch.array(entry_start=start, entry_stop=stop, library="np" if flat else "ak")

@@ -35,6 +35,9 @@ class Tree(ABC):
         with blame(self.path):
             return self._read(name, start, stop)
 
+    def expect(self, names: Collection[str], start: int, stop: int) -> None:  # noqa: B027
+        """That these will be read, so that a server can be asked for all at once."""
+
     def counter_of(self, name: str) -> str | None:
         return None
 

@@ -6,13 +6,17 @@ ntuple's few useful ones. This relies on uproot's internals.
 
 import struct
 import threading
+import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import uproot
 from uproot.deserialization import read_object_any
+
+from .baskets import quick_array, quick_arrays
 
 ALWAYS_OPENED = 6  # the first branches tell where clusters start, and files apart
 _HEADER = struct.Struct(">II")
@@ -108,6 +112,7 @@ class Model_TObjArray(uproot.models.TObjArray.Model_TObjArray):  # uproot reads 
             return read(at)
 
         file.decompression_executor = _FastUnpacking()
+        tree.arrays = partial(quick_arrays, weakref.proxy(tree))
         references = cursor._refs = _References(cursor.refs, read_later)
         uproot.models.TObject.Model_TObject.read(chunk, cursor, context, file, self._file, tree)
         cursor.string(chunk, context)
@@ -136,7 +141,9 @@ class Model_TObjArray(uproot.models.TObjArray.Model_TObjArray):  # uproot reads 
                 references.unparsed[start] = cursor.displacement()
                 self.skipped.append(name)
                 continue
-            self._data.append(read(cursor))
+            self._data.append(branch := read(cursor))
+            if is_plain:
+                branch.array = partial(quick_array, weakref.proxy(branch))
 
 
 def _branch_name(data: memoryview, at: int) -> str:

@@ -3,17 +3,17 @@
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from .. import plots
 from ..counts import absent_line
 from ..efficiency.estimate import Estimate
 from ..efficiency.propagation import binary
 from ..efficiency.sample import ALL_PASSED
 from ..efficiency.shifts import Shift
 from ..efficiency.subsamples import variance_of_difference
-from ..efficiency.uncertain import Origin
 from ..errors import InputError
 from ..settings.axes import same_bins
 from ..stats import Array, Status, names_of, raise_to, ranks_of
@@ -58,6 +58,10 @@ class Systematics:
     @property
     def sources(self) -> dict[str, Array]:
         return self.nominal.sources
+
+    def plot(self, ax: "plots.Axes | None" = None, **options: Any) -> "plots.Axes":
+        """As `Estimate.plot`, with boxes for the systematics."""
+        return self.nominal.plot(ax, **options)
 
     @property
     def combined(self) -> Array:
@@ -113,6 +117,6 @@ def ratio_to_simulation(data: Estimate, simulation: Estimate) -> Estimate:
         Estimate(**found),
         status=status,
         parts=parts,
-        origin=Origin(description=data.description),
+        origin=data.origin._replace(lines={}),
         rebinned=rebinned,
     )

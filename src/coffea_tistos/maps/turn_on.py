@@ -107,8 +107,8 @@ class TurnOn(Tabular):
 
     def plot(self, ax: "plots.Axes | None" = None, **options: Any) -> "plots.Axes":
         """The points, the curve and its band. `options` are those of `Estimate.plot`."""
-        by = self.other_axes[0].name if self.other_axes else None
-        ax, edges = self.efficiency.plot(ax, by=by, **options), plots.drawn_edges(self.axis)
+        options["by"] = self.other_axes[0].name if self.other_axes else None
+        ax, edges = self.efficiency.plot(ax, **options), plots.drawn_edges(self.axis)
         x = np.linspace(edges[0], edges[-1], 400)
         curves = np.array([self(x), *self.band(x)]).reshape(3, len(x), -1)
         for i, points in enumerate(ax.containers[-curves.shape[-1] :]):

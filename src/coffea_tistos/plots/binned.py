@@ -86,15 +86,24 @@ def _draw_curves(
     bottom, options = with_ratio_panel(ax) if ratio else None, normalize_kwargs(options, Line2D)
     for i, name in enumerate(names):
         rows: Any = np.s_[:] if not by else np.s_[:, i] if at else np.s_[i]
-        look = {"color": f"C{i}", "marker": MARKERS[i % 7], "label": name} if by else {}
+        look = (
+            {
+                "color": f"C{i}",
+                "marker": MARKERS[i % 7],
+                "label": name,
+                "markersize": max(7 - 1.5 * i, 3),
+            }
+            if by
+            else {}
+        )
         look = ({"color": "black"} if ratio else {}) | look | options
-        _draw_row(ax, axis, shown[0], rows, frame, look, band=not ratio)
+        _draw_row(ax, axis, shown[0], rows, frame, look)
         if bottom:
             second = {"label": "", "fillstyle": "none", "alpha": 0.75} | (
                 {} if by else {"color": "C0"}
             )
-            _draw_row(ax, axis, shown[1], rows, frame, look | second, band=False)
-            _draw_row(bottom, axis, binned, rows, frame, look | {"label": ""}, band=True)
+            _draw_row(ax, axis, shown[1], rows, frame, look | second)
+            _draw_row(bottom, axis, binned, rows, frame, look | {"label": ""})
     ax.set_ylabel(for_plot(shown[0].label))
     for which in "x" * (frame.logx and axis.traits.ordered) + "y" * frame.logy:
         make_logarithmic(ax, which)
@@ -103,7 +112,7 @@ def _draw_curves(
     ax.set_xlabel("")
     bottom.set_ylabel("Data / sim.", loc="center")
     keys: dict[str, Any] = {
-        "Data": ("black", "full"),
+        "Data": (options.get("color", "black"), "full"),
         "Simulation": ("black" if by else "C0", "none"),
     }
     marks = [
@@ -114,20 +123,13 @@ def _draw_curves(
 
 
 def _draw_row(
-    ax: Axes,
-    axis: Axis,
-    binned: Binned,
-    rows: Any,
-    frame: Frame,
-    look: dict[str, Any],
-    *,
-    band: bool,
+    ax: Axes, axis: Axis, binned: Binned, rows: Any, frame: Frame, look: dict[str, Any]
 ) -> None:
     """A ring marks a status other than "ok", and a box the systematic uncertainty."""
     value, flagged = binned.value[rows], binned.status[rows] != Status.OK
     x = draw_points(ax, axis, value, binned.low[rows], binned.high[rows], log=frame.logx, **look)
     ax.plot(x[flagged], value[flagged], "o", color="crimson", ms=10, mew=0.7, fillstyle="none")
-    if band and (systematic := binned.other_errors().get("syst")) is not None:
+    if (systematic := binned.other_errors().get("syst")) is not None:
         edges, colour = drawn_edges(axis, log=frame.logx), ax.containers[-1][0].get_color()
         ends = ((value + sign * systematic[rows]).repeat(2) for sign in (-1, 1))
         ax.fill_between(edges.repeat(2)[1:-1], *ends, color=colour, alpha=0.2, lw=0)
@@ -183,7 +185,11 @@ def _draw_map(ax: Axes, binned: Binned, frame: Frame, **options: Any) -> None:
 
     Bins of a small map are drawn equally large, so that each has room for its numbers.
     """
-    axes, value, error = binned.axes, binned.value, (binned.high - binned.low) / 2
+    axes, value, error = (
+        binned.axes,
+        binned.value,
+        np.maximum(binned.high - binned.value, binned.value - binned.low),
+    )
     small, logs = value.size <= MAX_ANNOTATED and max(value.shape) <= 16, (frame.logx, frame.logy)
     edges = [
         np.arange(len(own) + 1.0) if small else drawn_edges(own, log=log)
@@ -209,7 +215,7 @@ def _draw_map(ax: Axes, binned: Binned, frame: Frame, **options: Any) -> None:
         colour = (
             "white" if np.dot(mesh.to_rgba(value[i, j])[:3], [0.3, 0.6, 0.1]) < 0.5 else "black"
         )
-        size = min(10, (60 if others else 85) / len(axes[0]), (55 if others else 85) / len(axes[1]))
+        size = min(10, (48 if others else 80) / len(axes[0]), (55 if others else 85) / len(axes[1]))
         ax.text(
             i + 0.5,
             j + 0.5,

@@ -22,6 +22,7 @@ from ..inputs import lazy
 from ..inputs.chunks import Chunk
 from ..inputs.data_files import identity_of
 from ..inputs.wide_trees import fast_zlib
+from ..paths import is_remote
 from ..settings import Events, Flags
 
 NOMINAL = "nominal"
@@ -110,6 +111,11 @@ def _fill_chunk(
 ) -> Filled:
     views: dict[Hashable, Columns] = {}
     filled = {}
+    if isinstance(chunk := branches.events, Chunk) and is_remote(chunk.file.path):
+        for name, recipe in recipes.items():
+            own = flags[name]
+            lines = *own.conditions.values(), *own.filters.values(), *own.hints.expressions * check
+            chunk.expect(recipe.needs(branches, *recipe.quantities(), *lines))
     for name, recipe in recipes.items():
         if (seen := recipe.keys[0]) not in views:
             views[seen] = recipe.view(branches)

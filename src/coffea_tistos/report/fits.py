@@ -79,8 +79,4 @@ def fit_figures(
         key = repr(((curves := fit.drawn).cells, curves.components, curves.edges[[0, -1]]))
         if key not in canvases:
             canvases[key] = plots.FitFigure(curves)
-        experiment = f"{label.name} {label.text}" if label and label.name else ""
-        lines = "".join(fit.efficiency.description[:1]) if fit.efficiency else ""
-        yield canvases[key].show(
-            curves, titled(name, fit.title), titled(experiment, f"{lines:.80}")
-        )
+        yield canvases[key].show(curves, titled(name, fit.title), fit.heading(label))

@@ -18,6 +18,7 @@ from ..processor.filler import NOMINAL, Filler
 from ..settings import Candidates, Definitions, Events, PassFail, Quantities
 from ..settings.axes import Axes, Axis, AxisLike, CheckedAxis, even_edges, to_axis
 from ..settings.base import REQUIRED, Many, Settings, Takes, default, replacing
+from ..settings.look import Label
 from ..stats import Array
 from .classifier import Classifiers
 from .rescaling import Distribution, Rescaling, fit_rescaling
@@ -50,7 +51,12 @@ class Comparison:
         return float((terms / variance[variance > 0]).sum()), max(len(terms) - 1, 0)
 
     def plot(
-        self, figure: plots.Figure | None = None, *, ax: plots.Axes | None = None, **options: Any
+        self,
+        figure: plots.Figure | None = None,
+        *,
+        ax: plots.Axes | None = None,
+        experiment: Label | str | None = None,
+        **options: Any,
     ) -> plots.Figure:
         """With a ratio panel. `options` go to matplotlib, for the data."""
         ax, title = (
@@ -59,6 +65,7 @@ class Comparison:
         )
         simulated = filter(None, [self.simulation, self.before_rescaling])
         plots.draw_comparison(ax, title, self.data, *simulated, **options)
+        plots.add_label(ax, experiment)
         return cast("plots.Figure", ax.figure)
 
 

@@ -106,5 +106,4 @@ def _show_agreement(page: Page, agreement: Agreement, label: Label) -> None:
         page.table("Rescalings of the simulation", Table(["input", "scale", "shift"], rows))
     for name, comparison in agreement.comparisons.items():
         with page.axes(name) as ax:
-            comparison.plot(ax=ax)
-            plots.add_label(ax, label)
+            comparison.plot(ax=ax, experiment=label)

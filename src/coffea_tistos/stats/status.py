@@ -23,6 +23,7 @@ class Status(StrEnum):
     COARSE_MASS_AXIS = "coarse_mass_axis"
     UPSTREAM_FILTER = "upstream_filter"
     UNEQUAL_CONDITIONS = "unequal_conditions"
+    CONDITIONAL = "conditional_total"
     INCOMPLETE_MAP = "incomplete_map"
     INVALID = "invalid_use_fit_and_count"
     NO_TISTOS = "no_tistos"
@@ -68,6 +69,10 @@ _TOLD = {
         "Require TOS there with `given`.",
     ),
     Status.UNEQUAL_CONDITIONS: ("data and simulation passed different levels", "Cut both alike."),
+    Status.CONDITIONAL: (
+        "a later level filtered the sample, so the totals' product is not the chain's",
+        "Apply the maps to unfiltered simulation.",
+    ),
     Status.INCOMPLETE_MAP: (
         "the map has no value for some candidates, and the interval allows for any",
         "Extend the map, cut them away, or use `clamp`.",

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from fnmatch import fnmatch
+from pathlib import Path
 
 from ruamel.yaml import YAML
 
@@ -13,6 +14,7 @@ from ..errors import InputError, public, unknown
 from ..inputs.chunks import scan
 from ..inputs.opening import format_of, open_tree
 from ..inputs.root_trees import BOOKKEEPING, open_root, trees_in
+from ..paths import absolute, is_remote
 from ..settings import Dataset, Source, find_lines, find_particles, level_of
 from ..tables import Table
 from .proposals import Line, composites, first_measurement, head_of
@@ -20,7 +22,8 @@ from .proposals import Line, composites, first_measurement, head_of
 MAX_ENTRIES = 200_000
 MAX_LINES = 14  # that are listed without a pattern
 _ADVICE = """\
-# A first study: `tistos run` takes it as it is. Check its lines, bins and any mass windows.
+# A first study: `tistos run` takes it as it is. Its lines, pass condition, bins and windows are
+# guesses, so check them. If the TOS line is prescaled, take it out of `tis`.
 # Background is removed by one of:
 #     background: {method: sideband, variable: MASS, signal: [A, B], sidebands: [[C, D], [E, F]]}
 #     background: {method: fit-count, model: model.yaml}
@@ -29,9 +32,17 @@ _ADVICE = """\
 
 
 def inspect(
-    source: Source, particle: str = "", lines: str = "", branches: str = ""
+    sources: Sequence[Source],
+    given: Sequence[str],
+    particle: str = "",
+    lines: str = "",
+    branches: str = "",
 ) -> tuple[str, str | None]:
-    """A description, and the text of a study of the largest tree if anything can be measured."""
+    """A description, and the text of a study of the largest tree if anything can be measured.
+
+    It looks at the largest file. The study has the files as they were `given`.
+    """
+    source = max(sources, key=_size)
     trees: Sequence[str | None] = [source.tree]
     if source.tree is None and format_of(source.path) == "root":
         with open_root(source.path) as file:
@@ -52,6 +63,7 @@ def inspect(
             sizes[[*found].index(tree)],
             f"and {len(sizes) - 1} more trees: {', '.join(map(str, found)):.200}",
         ]
+    sizes = [f"In {source.path}, the largest of {len(sources)} files:"] * (len(sources) > 1) + sizes
     parts, (entries, names) = ["\n".join(sizes)], found[tree]
     parts += (
         [textwrap.fill(", ".join(_matching(branches, names)) or "No branch matches.", 100)]
@@ -76,7 +88,14 @@ def inspect(
             + f"; --particle shows those of {others:.150}" * bool(others)
         )
         parts.append(_listing(counted, None if lines else MAX_LINES))
-    return public("\n\n".join(parts)), _study(source, tree, measurement) if measurement else None
+    return public("\n\n".join(parts)), _study(
+        given if len(sources) > 1 else [source.path], tree, measurement
+    ) if measurement else None
+
+
+def _size(source: Source) -> int:
+    is_local = not is_remote(source.path) and Path(source.path).is_file()
+    return Path(source.path).stat().st_size if is_local else 0
 
 
 def _matching(pattern: str, names: Iterable[str]) -> list[str]:
@@ -103,14 +122,14 @@ def _listing(lines: list[Line], most: int | None) -> str:
     return str(Table(["line", "fired", "TIS", "TOS", "TISTOS"], rows, remarks=more, limit=None))
 
 
-def _study(source: Source, tree: str | None, measurement: dict[str, object]) -> str:
-    data = {"files": [public(source.path)]} | ({"tree": tree} if tree else {})
+def _study(paths: Sequence[str], tree: str | None, measurement: dict[str, object]) -> str:
+    data = {"files": [public(absolute(own)) for own in paths]} | ({"tree": tree} if tree else {})
     study = {"format": 1, "datasets": {"data": data}, "measurements": {"first": measurement}}
     writer, text = YAML(typ="safe", pure=True), io.StringIO()
     writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     writer.dump(study, text)
     hidden = "# Put the URL's query or password back first.\n" * (
-        public(source.path) != source.path
+        any(public(own) != own for own in paths)
     )
     return _ADVICE + hidden + text.getvalue()
 

@@ -45,6 +45,10 @@ def correction_name(measurement: str, kind: str, period: str) -> str:
     return "_".join(filter(None, (measurement, kind * (kind != "pass"), period)))
 
 
+def _tis_of(result: Result) -> str | None:
+    return result.record.expressions.get("tis")
+
+
 @dataclass(repr=False)
 class Outcome(Tabular):
     """`results[measurement][sample][variation]`, where a sample is "data 2018" or "simulation".
@@ -110,6 +114,12 @@ class Outcome(Tabular):
                     truths[name][kind].passing,
                     self.result(measurement, simulated)[kind],
                 )
+            elif (
+                kind == "tis"
+                and name in varied
+                and _tis_of(varied[name]) != _tis_of(varied[NOMINAL])
+            ):
+                continue  # other TIS lines have another efficiency, and that is no uncertainty
             elif name in varied and kind in varied[name]:
                 other, nominal = varied[name][kind], varied[NOMINAL][kind]
             else:

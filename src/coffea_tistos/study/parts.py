@@ -15,7 +15,7 @@ from ..counts.lumi_mask import LumiMask
 from ..errors import InputError, prefixed, unknown
 from ..maps.exports import RESERVED
 from ..measurement import Measurement
-from ..settings import SIMULATION, Dataset, Quantity, TisTos
+from ..settings import SIMULATION, Dataset, Quantity, TisTos, label_of
 from ..settings.base import Items, Text, anchored, listed
 from ..settings.quantity import Defined
 from .variations import Refit, Variation
@@ -188,9 +188,9 @@ def chain_of(measurements: Mapping[str, Measurement], given: Sequence[str] | Non
         raise unknown("measurement", name, measurements)
 
     def follows(first: Measurement, second: Measurement) -> bool:
-        levels = [len(getattr(own.trigger, "earlier_levels", ())) for own in (first, second)]
-        is_later = (second.given and second.given != first.given) or levels[1] > levels[0]
-        return bool(is_later) and first.candidates == second.candidates
+        texts = [[*map(label_of, own.given)] for own in (first, second)]
+        is_later = all(any(own in other for other in texts[1]) for own in texts[0])
+        return is_later and texts[0] != texts[1] and first.candidates == second.candidates
 
     is_chain = all(follows(*own) for own in pairwise(measurements.values()))
     return list(given) if given is not None else list(measurements) * is_chain

@@ -83,14 +83,11 @@ def _tistos(columns: Columns, names: list[str], head: str, lines: list[Line]) ->
 
     best = max(lines, key=merit)
     level = [own for own in lines if level_of(own.name) == level_of(best.name)]
-    tag = max(
-        (own for own in level if AGGREGATE.fullmatch(own.name)),
-        key=lambda own: own.counts["tis"],
-        default=best,
-    )
+    ranked = sorted(level, key=lambda own: -own.counts["tis"])
+    tags = [own for own in ranked if AGGREGATE.fullmatch(own.name)][:1] or ranked[:5]
     if not (axes := _axes(columns, names, f"{head}_", best.counts["both"] * 10)):
         return None
-    trigger = {"particle": head, "tis": [tag.name], "tos": [best.name]} | (
+    trigger = {"particle": head, "tis": [own.name for own in tags], "tos": [best.name]} | (
         {} if "trig" in best.counts else {"trig": False}
     )
     usual = (name for name in usual_variables(head) if name in names and name != axes[0]["name"])
@@ -157,7 +154,7 @@ def _edges(values: Array, n: int) -> list[float]:
 
 def _windows(name: str, values: Array) -> Settings | None:
     """Around the highest peak, if it is narrow enough to leave room for sidebands."""
-    if len(values := np.sort(values)) < 50:
+    if len(values := np.sort(values)) < 200:
         return None
     low, high = np.quantile(values, [0.001, 0.999])
     n = max(len(values) // 12, 10)

@@ -18,6 +18,7 @@ from ..result import Result
 from ..settings.axes import same_bins
 from ..settings.base import AsDict, Items, Many, Settings, Several, Style, Takes, Text, default
 from ..settings.look import Label
+from ..stats import Status
 from ..tables import TITLES, Table, note_table, number
 from . import summaries
 from .outcome import Outcome
@@ -36,7 +37,7 @@ class Looks(Settings):
     fit_plots: Literal["all", "nominal"] = "nominal"
 
 
-def concerns_of(outcome: Outcome, page: Page | None = None) -> list[Concern]:
+def concerns_of(outcome: Outcome, chain: Sequence[str], page: Page | None = None) -> list[Concern]:
     found, page = [], page or Page(Path(), False)
     for name, samples in outcome.results.items():
         for sample, varied in samples.items():
@@ -48,6 +49,13 @@ def concerns_of(outcome: Outcome, page: Page | None = None) -> list[Concern]:
                 found += [
                     each for each in new if each.cause not in {seen.cause for seen in nominal}
                 ]
+    for each_sample in outcome.samples.values() if len(chain) > 1 else ():
+        if summaries.products(outcome, chain, each_sample).status == Status.CONDITIONAL:
+            found.append(
+                concerns.Found(
+                    Status.CONDITIONAL, 3, Link(f"Product, {each_sample.name}", "chapter-0")
+                )
+            )
     for name, sample, cause, note in outcome.export_notes():
         found.append(
             concerns.Found(
@@ -72,7 +80,7 @@ def write_report(folder: Path, outcome: Outcome, looks: Looks, chain: Sequence[s
         page.chapter("Results", names_files=False)
         errors = "; errors are statistical, then systematic" * any(outcome.sources.values())
         page.table(f"Total efficiencies{errors}", summaries.levels(outcome, chain), "levels")
-        page.attention(concerns_of(outcome, page))
+        page.attention(concerns_of(outcome, chain, page))
         for name in outcome.results:
             page.chapter(name)
             _Chapter(page, outcome, looks, name).write()

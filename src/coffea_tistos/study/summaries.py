@@ -29,6 +29,12 @@ def _blocks(outcome: Outcome) -> Iterator[tuple[str, list[StudySample], bool]]:
     yield "Data / simulation", [own for own in samples if own.simulation], True
 
 
+def products(
+    outcome: Outcome, chain: Sequence[str], sample: StudySample, *, ratio: bool = False
+) -> Estimate:
+    return reduce(mul, (_total(outcome, name, sample, ratio=ratio) for name in chain))
+
+
 def levels(outcome: Outcome, chain: Sequence[str]) -> Table:
     """With the product of those in the `chain`."""
     periods = list(dict.fromkeys(own.period for own in outcome.samples.values()))
@@ -41,7 +47,7 @@ def levels(outcome: Outcome, chain: Sequence[str]) -> Table:
         }
         found = [*totals.items()]
         if len(chain) > 1:
-            product = {p: reduce(mul, (totals[name][p] for name in chain)) for p in found[0][1]}
+            product = {own.period: products(outcome, chain, own, ratio=ratio) for own in samples}
             found.append(("Product" if is_whole else f"Product of {', '.join(chain)}", product))
         rows.append([title])
         for name, own in found:
@@ -52,9 +58,8 @@ def levels(outcome: Outcome, chain: Sequence[str]) -> Table:
 
 
 def systematics(outcome: Outcome, measurement: str) -> Table:
-    """Those of the totals, in data and in the ratio; in simulation if there is nothing else."""
+    """Those of the totals."""
     blocks = [own for own in _blocks(outcome) if own[1]]
-    blocks = [own for own in blocks if own[0] != "Simulation"] or blocks
     totals = {
         f"{'Ratio' if ratio else title} {own.period}".strip(): _total(
             outcome, measurement, own, ratio=ratio
