@@ -1,4 +1,4 @@
-"""Each feature against the reading of its branches, at two sizes; reports, variations, and servers."""
+"""Each feature against the reading of its branches; reports, variations, and servers."""
 
 import asyncio
 import sys
@@ -8,7 +8,8 @@ import hist
 import numpy as np
 import uproot
 from harness import TISTOS, Bench, best_time, row, timed
-from probes import nanoaod, pairs
+from pairs_job import PAIRS
+from probes import nanoaod
 from scaling import MEASUREMENT
 
 import coffea_tistos as ct
@@ -143,7 +144,7 @@ def features(bench):
         "A two-leg weight": (lambda p: ct.apply_map(ratio, p, **legs).average, flat),
         "Writing it as a friend": (lambda p: ct.apply_map(ratio, p, **legs, friend=friend), flat),
         "Applying a curve": (lambda p: ct.apply_map(curve, p).average, flat),
-        "Pairs with trigger matching": (pairs().read, nano),
+        "Pairs with trigger matching": (PAIRS.read, nano),
         "A sum over a collection": (
             ct.Measurement(trigger=ct.PassFail("PV_npvs > 25"), axes=axis).read,
             nano,

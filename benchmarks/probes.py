@@ -5,29 +5,15 @@ import shutil
 import sys
 from pathlib import Path
 
-import hist
 import numpy as np
-from peer_probes import ETA_EDGES, PAIR_EDGES, PT_EDGES
+from harness import TISTOS, Bench, best_time, row, timed
+from peer_probes import ETA_EDGES, PT_EDGES
 
 import coffea_tistos as ct
 
 PEER = Path(__file__).with_name("peer_probes.py")
 EXAMPLE = Path(__file__).parents[1] / "examples/z_scale_factors.yaml"
 AXES = [{"name": "pt", "edges": PT_EDGES}, {"name": "eta", "edges": ETA_EDGES}]
-
-
-def pairs():
-    return ct.Measurement(
-        candidates=ct.Pairs(
-            "Electron",
-            tag="tag_pt > 35 && tag_cutBased >= 4 && tag_fired",
-            probe="probe_cutBased >= 4",
-            matches={"fired": {"bits": 1, "min_pt": 30}},
-        ),
-        trigger=ct.PassFail("probe_fired"),
-        axes=hist.axis.Variable(PAIR_EDGES, name="probe_pt"),
-        cuts=["HLT_Ele30_WPTight_Gsf", "abs(pair_mass - 91.1876) < 30"],
-    )
 
 
 def printed(run):
@@ -47,7 +33,7 @@ def nanoaod(bench, n_files=4):
 
 def electron_pairs(bench):
     paths = nanoaod(bench)
-    own = timed(sys.executable, __file__, "--pairs", *paths, repeats=5)
+    own = timed(sys.executable, PEER.with_name("pairs_job.py"), *paths, repeats=5)
     row("Electron pairs of 2 M events", f"{own.seconds:.2f} s")
     peers = {"RDataFrame": bench.peer("python", PEER, "rdataframe")}
     if folder := bench.options.egamma:
@@ -131,13 +117,7 @@ def cms_study(bench):
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "--pairs":
-        counted = pairs().estimate(pairs().read(sys.argv[2:])).counts
-        print(json.dumps([counted[name]["value"].sum() for name in ("fail", "pass")]))
-    else:
-        from harness import TISTOS, Bench, best_time, row, timed
-
-        bench = Bench(__doc__, egamma="")
-        for part in (electron_pairs, cms_study, templates):
-            if bench.wants(part.__name__):
-                part(bench)
+    bench = Bench(__doc__, egamma="")
+    for part in (electron_pairs, cms_study, templates):
+        if bench.wants(part.__name__):
+            part(bench)

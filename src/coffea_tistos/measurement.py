@@ -21,7 +21,7 @@ from .inputs.filesets import Fileset, as_datasets
 from .inputs.lazy import is_lazy
 from .pipeline import Datasets, Refits, estimate
 from .processor.execution import CoffeaExecutor, DaskClient, Execution, ReadOptions, start_workers
-from .processor.filler import NOMINAL, Filler
+from .processor.filler import NOMINAL, EachVariation, Filler
 from .processor.job import adjustment_of, plan_jobs
 from .result import Result
 from .settings import (
@@ -179,8 +179,7 @@ class Measurement(Inference):
         self, events: Events, weights: Column, *, selection: Column = None
     ) -> dict[str, Counts]:
         """`fill` for "nominal" and for each variation of coffea's `Weights`, in one pass."""
-        varied = {n or NOMINAL: weights.weight(n) for n in (None, *sorted(weights.variations))}
-        filled = Filler({"": self.recipe}).fill(events, varied, selection)
+        filled = Filler({"": self.recipe}).fill(events, EachVariation(weights), selection)
         return {name: counts for (_, name), counts in filled.items()}
 
     @overload

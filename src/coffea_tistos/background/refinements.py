@@ -16,6 +16,7 @@ from .yields import Yields
 
 SIGNIFICANT = 4.0
 SHARED_MODES = 8
+MAX_DENSE = 400  # up to which a whole decomposition is quicker than importing SciPy
 
 
 def through(weights: Array, counts: Counts, layer: Layer) -> Array:
@@ -32,9 +33,6 @@ def with_siblings(yields: Yields, counts: Counts) -> Yields:
     """
     if not counts.siblings.sums.any():
         return yields
-    from scipy.sparse import csr_array
-    from scipy.sparse.linalg import eigsh
-
     n_bins, n_cells = yields.value.shape
     own = np.einsum("bcc->bc", yields.covariance - yields.from_samples).clip(0)
     scale = np.sqrt(
@@ -47,17 +45,25 @@ def with_siblings(yields: Yields, counts: Counts) -> Yields:
     np.add.at(covariance, (bins[0, within], *cells[:, within]), sums[within])
     if not sums[~within].any():
         return replace(yields, covariance=covariance)
-    size = n_bins * n_cells
-    across = csr_array((sums[~within], (bins * n_cells + cells)[:, ~within]), (size, size))
-    if size <= 2 * SHARED_MODES:
-        strengths, modes = np.linalg.eigh(across.toarray())
-    else:
-        strengths, modes = eigsh(across, SHARED_MODES, v0=np.sqrt(own.ravel()) + 1e-9)
+    places, start = (bins * n_cells + cells)[:, ~within], np.sqrt(own.ravel()) + 1e-9
+    strengths, modes = _largest_modes(sums[~within], places, start)
     modes = modes.reshape(n_bins, n_cells, -1)
     covariance -= modes * strengths @ modes.mT
     coupling = diagonal_blocks(yields.coupling, np.diag(strengths))
     factors = np.concatenate([yields.factors, modes], axis=-1)
     return replace(yields, covariance=covariance, factors=factors, coupling=coupling)
+
+
+def _largest_modes(sums: Array, places: Array, start: Array) -> tuple[Array, Array]:
+    if (size := len(start)) > MAX_DENSE:
+        from scipy.sparse import csr_array
+        from scipy.sparse.linalg import eigsh
+
+        return eigsh(csr_array((sums, places), (size, size)), SHARED_MODES, v0=start)
+    whole = np.bincount(places[0] * size + places[1], sums, size**2).reshape(size, size)
+    strengths, modes = np.linalg.eigh(whole)
+    kept = np.argsort(-abs(strengths))[: size if size <= 2 * SHARED_MODES else SHARED_MODES]
+    return strengths[kept], modes[:, kept]
 
 
 def _strata_matter(counts: Counts) -> bool:

@@ -95,7 +95,11 @@ def contributions(
     if weight is not None:
         found[VARIANCES] = weight**2
     if event_weight is not None:
-        found |= {MAGNITUDES: np.abs(event_weight), SQUARES: event_weight**2}
+        # Layers that get the very same array are summed once.
+        found[MAGNITUDES] = (
+            np.abs(event_weight) if event_weight.min(initial=0) < 0 else event_weight
+        )
+        found[SQUARES] = found[VARIANCES] if event_weight is weight else event_weight**2
     if marks is not None:
         tis, tos, blind, _, selected = *marks, marks.selected
         plain = tis, tos, tis * tos, selected * blind, selected, selected**2

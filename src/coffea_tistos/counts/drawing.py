@@ -7,7 +7,8 @@ import numpy as np
 from ..settings import Flags
 from ..stats import Array, hash_rows
 from .columns import Columns
-from .filling import flags_of, model_inputs, place
+from .filling import flags_of, model_inputs
+from .placing import place
 from .recipe import Recipe
 
 SIZE = 500_000

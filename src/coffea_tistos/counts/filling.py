@@ -1,18 +1,20 @@
 """Filling `Counts` from one chunk of events."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import reduce
 from math import prod
+from operator import mul
 
 import numpy as np
 
 from ..errors import InputError
-from ..settings import Flags, Pairs, Quantity, TisTos, label_of
+from ..expressions.values import as_numpy
+from ..settings import Flags, Quantity, TisTos, label_of
 from ..stats import Array, hash_rows
 from ..stats.peaks import peak_weights
 from . import evidence
 from .adjustment import Inputs, Marks
-from .binning import bin_number
 from .branches import Column
 from .cells import (
     ADJUSTED,
@@ -24,109 +26,94 @@ from .cells import (
     cells_by_code,
     contributions,
 )
-from .columns import Columns
+from .columns import Columns, unmask
 from .counts import Counts
-from .events import Entries, Grouped, event_hashes, group_events, one_tag_each
+from .events import Entries, Grouped, event_hashes, group_events
 from .ledger import Ledger, Loss, Step
-from .recipe import Recipe, Selected
-from .spectrum import spectrum_of
+from .placing import Placed, place
+from .recipe import GIVEN, Recipe
 
 
-@dataclass
-class Placed:
-    """Where the candidates go, whatever their cell. Those not kept go to one slot past the end."""
+class Filling:
+    """Counts the candidates in each cell, bin and mass bin. With `check`, it gathers evidence."""
 
-    selected: Selected
-    slot: Array
-    event_weight: Array | None
-    spectrum: list[int]
-    _offsets: dict[int, Array] = field(default_factory=dict, init=False)
+    def __init__(
+        self, recipe: Recipe, columns: Columns, flags: Flags, placed: Placed, *, check: bool
+    ) -> None:
+        self.recipe, self.columns, self.placed = recipe, columns, placed
+        flow, kept = placed.selected.flow, placed.selected.kept
+        expressions = {role: label_of(own) for role, own in flags.conditions.items()}
+        self.ledger = ledger = Ledger(flow, flags.lines, expressions, spectrum=placed.spectrum)
+        for possible, holds in flags.filters.items():
+            ledger.exceptions[possible] = flow.left - int(
+                np.count_nonzero(columns.fired(holds) & kept)
+            )
+        marks = _marks(recipe, columns, flags, kept) if recipe.adjust_for else None
+        if check and (flags.hints.expressions or flags.upstream):
+            ledger.evidence = _evidence(recipe, columns, flags, placed, marks)
+        ledger.adjustment = recipe.adjustment.summary if recipe.adjustment else {}
+        self.found = found = entries_of(recipe, columns, flags, placed, marks)
+        self.grouped, self.shape = self._grouped(found), [*map(len, recipe.all_axes)]
+        offsets, self.n_strata = placed.offsets(len(found.cells)), 2 ** len(_earlier(recipe, flags))
+        if recipe.event_id:
+            ledger.events, ledger.candidates = self.grouped.events, flow.left
+        if recipe.one_per_event:
+            rows, past_the_end = self.grouped.rows, prod(self.shape) * len(found.cells)
+            ledger.flow = flow.losing(Step(Loss.DUPLICATE), flow.left - len(rows))
+            chosen, offsets = offsets[rows], np.full_like(offsets, past_the_end)
+            offsets[rows] = chosen
+        self.place = offsets + found.code
+        self.index = self.place * self.n_strata + found.stratum if self.n_strata > 1 else self.place
+        self.entries = self._total(self.index, None, self.n_strata)
+        occurring = np.flatnonzero(self.entries.reshape(len(found.cells), -1).any(axis=1))
+        self.present = sorted(occurring, key=found.cells.__getitem__)
 
-    def offsets(self, n_cells: int) -> Array:
-        if n_cells not in self._offsets:
-            self._offsets[n_cells] = np.multiply(self.slot, n_cells, dtype=np.intp)
-        return self._offsets[n_cells]
-
-
-def unknown_flags(columns: Columns, flags: Flags) -> dict[str, Quantity]:
-    """The conditions that a missing value leaves open for some candidate."""
-    return {role: own for role, own in flags.conditions.items() if columns.is_open(own).any()}
-
-
-def place(
-    recipe: Recipe, columns: Columns, flags: Flags, weight: Column = None, mask: Column = None
-) -> Placed:
-    names = [axis.name for axis in recipe.all_axes]
-    selected = recipe.select(columns, names, weight, mask)
-    for role, condition in unknown_flags(columns, flags).items():
-        selected.require(Step(Loss.UNDEFINED, f"{role} flag"), ~columns.is_open(condition))
-    event_weight = selected.weight
-    if recipe.sweight is not None:
-        selected.weigh(label_of(recipe.sweight), columns.numbers(recipe.sweight))
-    slot = np.zeros(columns.size, np.int32)
-    for axis in recipe.all_axes:
-        number = bin_number(axis, columns.values(axis.name))
-        selected.require(Step(Loss.OUTSIDE, axis.name), (number > 0) & (number <= len(axis)))
-        slot *= len(axis)
-        slot += number
-        slot -= 1
-    if recipe.one_per_event and isinstance(columns.sides, Pairs):
-        selected.require(Step(Loss.DUPLICATE), one_tag_each(recipe, columns))
-    # Arithmetic, because a choice between random rows keeps the processor guessing.
-    past_the_end, mass = prod(map(len, recipe.all_axes)), recipe.mass
-    slot = (slot - past_the_end) * selected.kept + past_the_end
-    spectrum = spectrum_of(columns.values(mass.name), selected.kept, mass) if mass else []
-    return Placed(selected, slot, event_weight, spectrum)
-
-
-def fill(recipe: Recipe, columns: Columns, flags: Flags, placed: Placed, *, check: bool) -> Counts:
-    """Count the candidates in each cell, bin and mass bin. With `check`, gather evidence too."""
-    flow, kept, weight = placed.selected.flow, placed.selected.kept, placed.selected.weight
-    ledger = Ledger(flow, flags.lines, {role: label_of(c) for role, c in flags.conditions.items()})
-    ledger.spectrum = placed.spectrum
-    for possible, holds in flags.filters.items():
-        ledger.exceptions[possible] = flow.left - int(np.count_nonzero(columns.fired(holds) & kept))
-    marks = _marks(recipe, columns, flags, kept) if recipe.adjust_for else None
-    if check and (flags.hints.expressions or flags.upstream):
-        ledger.evidence = _evidence(recipe, columns, flags, placed, marks)
-    ledger.adjustment = recipe.adjustment.summary if recipe.adjustment else {}
-    found, earlier = entries_of(recipe, columns, flags, placed, marks), _earlier(recipe, flags)
-    has_events = recipe.event_id or columns.counts is not None
-    grouped = group_events(recipe, columns, kept, found) if has_events else Grouped(kept)
-    cells, n_strata, shape = found.cells, 2 ** len(earlier), [*map(len, recipe.all_axes)]
-    offsets = placed.offsets(len(cells))
-    if recipe.event_id:
-        ledger.events, ledger.candidates = grouped.events, flow.left
-    if recipe.one_per_event:
-        ledger.flow = flow.losing(Step(Loss.DUPLICATE), flow.left - len(grouped.rows))
-        chosen, offsets = offsets[grouped.rows], np.full_like(offsets, prod(shape) * len(cells))
-        offsets[grouped.rows] = chosen
-    index = (offsets + found.code) * n_strata + found.stratum if earlier else offsets + found.code
-
-    def total(weights: Array | None) -> Array:
-        sums = np.bincount(index, weights, (prod(shape) + 1) * len(cells) * n_strata)
-        by_cell = sums.reshape(-1, len(cells), n_strata)[:-1].swapaxes(0, 1)
-        return by_cell.reshape(len(cells), *shape, n_strata)
-
-    entries = total(None)
-    present = sorted(np.flatnonzero(entries.reshape(len(cells), -1).any(1)), key=cells.__getitem__)
-    layers = {}
-    for layer, weights in contributions(weight, placed.event_weight, marks).items():
-        sums = (entries if weights is None else total(weights))[present].astype(float, copy=False)
-        sums = sums.sum(axis=-2) if recipe.mass and not layer.by_mass else sums
-        layers[layer] = sums.sum(axis=-1) if earlier else sums[..., 0]
-        layers |= {by_stratum(layer): sums} if earlier else {}
-    if n := recipe.n_subsamples:
-        subsample = columns.once(
-            ("subsample", *map(label_of, recipe.event_id)), lambda: _random(recipe, columns)
+    def _grouped(self, found: Entries) -> Grouped:
+        kept, has_events = (
+            self.placed.selected.kept,
+            self.recipe.event_id or self.columns.counts is not None,
         )
-        sums = np.bincount(
-            (offsets + found.code) * n + subsample % n, weight, (prod(shape) + 1) * len(cells) * n
-        )
-        by_cell = sums.reshape(-1, len(cells), n)[:-1, present].swapaxes(0, 1)
-        layers[BY_SUBSAMPLE] = by_cell.reshape(len(present), *shape, n).astype(float)
-    occurring = [cells[i] for i in present]
-    return Counts(recipe.described, occurring, layers, ledger, grouped.siblings, grouped.roster)
+        return group_events(self.recipe, self.columns, kept, found) if has_events else Grouped(kept)
+
+    def _total(self, index: Array, weights: Array | None, n: int) -> Array:
+        """As cells x bins x mass bins x n."""
+        n_cells = len(self.found.cells)
+        sums = np.bincount(index, weights, (prod(self.shape) + 1) * n_cells * n)
+        return sums.reshape(-1, n_cells, n)[:-1].swapaxes(0, 1).reshape(n_cells, *self.shape, n)
+
+    def counts(self) -> Counts:
+        return self._counts(self.found, self.grouped, self.ledger)
+
+    def varied(self, weight: Column) -> Counts | None:
+        """With this in place of the weight that it was given; None if others would then count."""
+        recipe, columns = self.recipe, self.columns
+        if recipe.one_per_event or self.placed.selected.flow.lost.get(Step(Loss.UNDEFINED, GIVEN)):
+            return None
+        factors = [unmask(as_numpy(columns.spread(weight, GIVEN), GIVEN)).astype(float, copy=False)]
+        with np.errstate(all="ignore"):
+            if not np.isfinite(factors[0].sum()):
+                return None
+            own = reduce(mul, map(columns.numbers, recipe.weights), factors[0])
+            whole = own if recipe.sweight is None else own * columns.numbers(recipe.sweight)
+        found = self.found._replace(weight=whole, event_weight=own)
+        return self._counts(found, self._grouped(found), replace(self.ledger, inputs={}))
+
+    def _counts(self, found: Entries, grouped: Grouped, ledger: Ledger) -> Counts:
+        recipe, layers, totals = self.recipe, {}, {id(None): self.entries}
+        for layer, weights in contributions(found.weight, found.event_weight, found.marks).items():
+            if id(weights) not in totals:
+                totals[id(weights)] = self._total(self.index, weights, self.n_strata)
+            sums = totals[id(weights)][self.present].astype(float, copy=False)
+            sums = sums.sum(axis=-2) if recipe.mass and not layer.by_mass else sums
+            layers[layer] = sums.sum(axis=-1) if self.n_strata > 1 else sums[..., 0]
+            layers |= {by_stratum(layer): sums} if self.n_strata > 1 else {}
+        if n := recipe.n_subsamples:
+            key = "subsample", *map(label_of, recipe.event_id)
+            subsample = self.columns.once(key, lambda: _random(recipe, self.columns)) & (n - 1)
+            sums = self._total(self.place * n + subsample, found.weight, n)
+            layers[BY_SUBSAMPLE] = sums[self.present].astype(float, copy=False)
+        occurring = [found.cells[i] for i in self.present]
+        return Counts(recipe.described, occurring, layers, ledger, grouped.siblings, grouped.roster)
 
 
 def _random(recipe: Recipe, columns: Columns) -> Array:
@@ -154,7 +141,7 @@ def entries_of(
 
 
 def counted(recipe: Recipe, columns: Columns, flags: Flags) -> Array:
-    """Which candidates `fill` would count."""
+    """Which candidates a `Filling` would count."""
     kept = (placed := place(recipe, columns, flags)).selected.kept
     if not recipe.one_per_event:
         return kept

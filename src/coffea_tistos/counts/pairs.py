@@ -7,7 +7,7 @@ import numpy as np
 
 from ..settings import Quantity
 from ..settings.pairs import PAIR_COLUMNS, SIDES, GenMatch, Pairs, Particles, TriggerMatch
-from ..stats import Array
+from ..stats import Array, with_each
 from .branches import Branches, Column
 from .columns import Columns
 
@@ -43,7 +43,7 @@ class PairColumns(Columns):
         self.sides, self.collections = pairs, pairs.collections
         tags, probes = (self._lengths(own) for own in self.collections.values())
         event = np.arange(self.n_events).repeat(tags)
-        tag, probe = _with_each(event, probes)
+        tag, probe = with_each(event, probes)
         is_one = self.collections["probe"] == pairs.collection
         if is_one:
             tag, probe = (
@@ -86,11 +86,12 @@ class PairColumns(Columns):
         )
 
     def _of_pair(self, name: str) -> Array:
-        """In these forms nothing cancels, however close or light the two are."""
+        """In these forms nothing cancels, so the stored precision is enough."""
 
         def both(field: str) -> list[Array]:
-            each = self.collections.items()
-            return [self._flat(own, field).astype(float)[self.index[side]] for side, own in each]
+            return [
+                self._flat(own, field)[self.index[side]] for side, own in self.collections.items()
+            ]
 
         (pt_1, pt_2), (eta_1, eta_2), turn = both("pt"), both("eta"), np.subtract(*both("phi"))
         if name == "pair_delta_r":
@@ -98,18 +99,21 @@ class PairColumns(Columns):
         if name == "pair_pt":
             return np.sqrt((pt_1 - pt_2) ** 2 + 4 * pt_1 * pt_2 * np.cos(turn / 2) ** 2)
         square = 4 * pt_1 * pt_2 * (np.sinh((eta_1 - eta_2) / 2) ** 2 + np.sin(turn / 2) ** 2)
-        (m_1, p_1, k_1), (m_2, p_2, k_2) = map(self._energies, SIDES)
-        return np.sqrt((square + m_1 + m_2 + 2 * (k_1 * (p_2 + k_2) + k_2 * p_1)).clip(0))
+        masses = [self._flat(own, "mass") for own in self.collections.values() if own != "Photon"]
+        if any(own.any() for own in masses):
+            (m_1, p_1, k_1), (m_2, p_2, k_2) = map(self._energies, SIDES)
+            square = square + m_1 + m_2 + 2 * (k_1 * (p_2 + k_2) + k_2 * p_1)
+        return np.sqrt(square.clip(0))
 
     def _energies(self, side: str) -> list[Array]:
         """Its squared mass, its momentum, and its energy less that."""
         own = self.collections[side]
 
         def compute() -> list[Array]:
-            p = self._flat(own, "pt") * np.cosh(self._flat(own, "eta"), dtype=float)
-            mass = 0 * p if own == "Photon" else self._flat(own, "mass").astype(float)
+            p = self._flat(own, "pt") * np.cosh(self._flat(own, "eta"))
+            mass = 0 * p if own == "Photon" else self._flat(own, "mass")
             square = mass * abs(mass)  # NanoAOD's can be negative
-            return [square, p, square / (np.sqrt(abs(p * p + square)) + p + 1e-300)]
+            return [square, p, square / (np.sqrt(abs(p * p + square)) + p + 1e-30)]
 
         return [part[self.index[side]] for part in self.once(("energies", own), compute)]
 
@@ -136,7 +140,7 @@ class PairColumns(Columns):
         others, suitable = self._suitable(match, self.sides.id_of(match, side))
         rows = np.flatnonzero(suitable)
         event = np.arange(self.n_events).repeat(self._lengths(others))[rows]
-        other, own = _with_each(event, self._lengths(collection))
+        other, own = with_each(event, self._lengths(collection))
         gaps = (
             self._flat(collection, x)[own] - self._flat(others, x)[rows][other]
             for x in ("eta", "phi")
@@ -144,13 +148,6 @@ class PairColumns(Columns):
         matched = np.zeros(len(self._flat(collection, "pt")), bool)
         matched[own[_distance(*gaps) < match.delta_r]] = True
         return matched
-
-
-def _with_each(event: Array, lengths: Array) -> tuple[Array, Array]:
-    """Every row of `event` with each object of that event, as positions in the two."""
-    n = lengths[event]
-    first = np.arange(len(event)).repeat(n)
-    return first, np.arange(len(first)) + (lengths.cumsum()[event] - n.cumsum())[first]
 
 
 def _distance(eta: Array, phi: Array) -> Array:

@@ -25,6 +25,7 @@ from .pairs import PairColumns, ParticleColumns
 
 MAX_SPLIT = 400_000  # bins x mass bins x subsamples
 Names = Collection[str]
+GIVEN = "the weight"  # that the caller passes as an array
 STRUCTURE = "the candidates"  # the column that stands in for events that were jagged themselves
 
 
@@ -154,7 +155,7 @@ class Selector:
         for factor in self.weights:
             selected.weigh(label_of(factor), columns.numbers(factor))
         if weight is not None:
-            selected.weigh("the weight", unmask(given(weight, "the weight")))
+            selected.weigh(GIVEN, unmask(given(weight, GIVEN)))
         return selected
 
 

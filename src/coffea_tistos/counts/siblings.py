@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..stats import Array
+from ..stats import Array, with_each
 from .cells import Cell
 
 MASS_GROUPS = 10
@@ -27,19 +27,21 @@ class Siblings:
     ) -> "Siblings":
         bins, mass = np.divmod(slot.astype(int), mass_bins)
         place, group = bins * len(CELLS) + cell, mass * MASS_GROUPS // mass_bins
-        keys = np.unique(event, return_inverse=True)[1] * MASS_GROUPS + group
-        shared = np.bincount(keys)[keys] > 1
-        if not shared.any():
+        # One row for each event, mass group and place, so that a huge event stays cheap.
+        event = _numbered(event)
+        rows = np.flatnonzero(np.bincount(event)[event] > 1)
+        if not len(rows):
             return cls()
-        from scipy.sparse import csr_array
-
-        used, column = np.unique(place[shared], return_inverse=True)
-        by_event = csr_array((weight[shared], (keys[shared], column)))
-        products = (by_event.T @ by_event).tocoo()
-        own = np.bincount(column, weight[shared] ** 2)[products.row] * (
-            products.row == products.col
-        )
-        return cls(used[np.column_stack([products.row, products.col])], products.data - own)
+        n_places = int(place.max()) + 1
+        keys = (event[rows] * MASS_GROUPS + group[rows]) * n_places + place[rows]
+        keys, index = _distinct(keys)
+        sums, squares = (np.bincount(index, weight[rows] ** n) for n in (1, 2))
+        owner, place = np.divmod(keys, n_places)
+        owner = _numbered(owner)
+        first, second = with_each(owner, np.bincount(owner))
+        products = sums[first] * sums[second] - squares[first] * (first == second)
+        found, index = _distinct(place[first] * n_places + place[second])
+        return cls(np.column_stack(np.divmod(found, n_places)), np.bincount(index, products))
 
     def __add__(self, other: "Siblings") -> "Siblings":
         places, sums = [self.places, other.places], [self.sums, other.sums]
@@ -53,6 +55,23 @@ class Siblings:
         old, cell = np.divmod(self.places, len(CELLS))
         kept = (bins[old] >= 0).all(axis=1)
         return Siblings(*_summed((bins[old] * len(CELLS) + cell)[kept], self.sums[kept]))
+
+
+def _numbered(keys: Array) -> Array:
+    """0, 1, ... for the distinct keys, which often are in order already."""
+    if (keys[1:] >= keys[:-1]).all():
+        return np.append(0, (keys[1:] != keys[:-1]).cumsum())
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def _distinct(keys: Array) -> tuple[Array, Array]:
+    """As `np.unique` with its inverse, but quicker for few values or for nearly sorted ones."""
+    if keys.max() < 4 * len(keys):
+        is_used = np.bincount(keys) > 0
+        return np.flatnonzero(is_used), (is_used.cumsum() - 1)[keys]
+    order, index = np.argsort(keys, kind="stable"), np.empty(len(keys), int)
+    index[order] = numbers = _numbered(ordered := keys[order])
+    return ordered[np.flatnonzero(np.diff(numbers, prepend=-1))], index
 
 
 def _summed(places: Array, sums: Array) -> tuple[Array, Array]:

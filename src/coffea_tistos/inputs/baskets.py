@@ -59,7 +59,7 @@ class Baskets:
             content, size, skipped = _unpacked(memoryview(stored), entries)
             parts.append(np.frombuffer(content, dtype, size // dtype.itemsize))
             if self.is_jagged:
-                lengths.append(np.frombuffer(content, ">i4", entries, size + 4) - skipped)
+                lengths.append((np.frombuffer(content, ">i4", entries, size + 4), skipped))
             elif len(parts[-1]) != entries:
                 raise ValueError(f"a basket of {self.branch.name} has the wrong length")
         values = np.concatenate(parts, dtype=self.kind.to_dtype)
@@ -67,12 +67,17 @@ class Baskets:
         if not self.is_jagged:
             return values[first:last]
         before = np.cumsum([0, *map(len, parts)])
-        starts = (own // dtype.itemsize + n for own, n in zip(lengths, before, strict=False))
-        ends = np.concatenate([*starts, before[-1:]])[first : last + 1]
-        if (np.diff(ends) < 0).any() or ends[0] < 0:
+        size = dtype.itemsize  # the offsets count bytes, from the start of the key
+        starts = (own + (n * size - key) for (own, key), n in zip(lengths, before, strict=False))
+        ends = np.concatenate([*starts, before[-1:] * size])[first : last + 1] >> int(np.log2(size))
+        if (ends[1:] < ends[:-1]).any() or ends[0] < 0:
             raise ValueError(f"a basket of {self.branch.name} has damaged offsets")
         content = ak.contents.NumpyArray(values[ends[0] : ends[-1]])
-        return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(ends - ends[0]), content))
+        return ak.Array(
+            ak.contents.ListOffsetArray(
+                ak.index.Index64(ends - ends[0] if ends[0] else ends), content
+            )
+        )
 
 
 def request(each: Iterable[Baskets]) -> None:

@@ -1,12 +1,11 @@
 """Reading a surveyed file, with its friends, a range of entries at a time."""
 
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel
 
 from ..counts import Branches, Column, Columns, Selector
@@ -163,10 +162,16 @@ def scan(source: Dataset | Events, selector: Selector) -> Generator[Columns]:
     files = [file for file in survey(source, wanted).files if file.steps]
     check_branches(selector, files)
     for file in files:
-        with fast_zlib(), open_chunks(file, file.steps, wanted, source.metadata) as chunks:
-            for chunk in chunks:
-                chunk.expect(selector.needs(branches := Branches(chunk), *selector.quantities()))
-                yield selector.view(branches)
+        yield from scan_file(file, file.steps, wanted, source, selector)
+
+
+def scan_file(
+    file: File, steps: Iterable[Range], keep: Keep, dataset: Dataset, selector: Selector
+) -> Iterator[Columns]:
+    with fast_zlib(), open_chunks(file, steps, keep, dataset.metadata) as chunks:
+        for chunk in chunks:
+            chunk.expect(selector.needs(branches := Branches(chunk), *selector.quantities()))
+            yield selector.view(branches)
 
 
 def is_in_memory(given: object) -> bool:
@@ -190,14 +195,3 @@ def as_source(
     if others:
         raise InputError("this takes one dataset, but the fileset has several; pass one of them")
     return first
-
-
-def for_candidates(
-    compute: Callable[[Columns], Column], source: Dataset | Events, selector: Selector
-) -> Column:
-    """What `compute` gives for each chunk, joined; for dask-awkward, still to be computed."""
-    if lazy.is_lazy(source):
-        columns = lazy.zipped(lazy.needed(selector, Branches(source)))
-        return lazy.mapped(lambda branches: compute(selector.view(branches)), columns)
-    parts = [*map(compute, scan(source, selector))]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.zeros(0)])

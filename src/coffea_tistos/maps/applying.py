@@ -14,8 +14,9 @@ from ..efficiency.estimate import Estimate
 from ..errors import InputError
 from ..files import PathLike, protecting
 from ..inputs import lazy
-from ..inputs.chunks import as_source, for_candidates, scan
+from ..inputs.chunks import as_source
 from ..output.root import write_friend
+from ..processor.scanning import each_chunk, for_candidates
 from ..settings import AsDict, Dataset, Files, Several
 from ..settings.pairs import CandidatesLike, cuts_of, to_candidates
 from ..settings.quantity import DefineLike, Events, QuantityLike, to_definitions, to_quantities
@@ -238,9 +239,13 @@ def apply_map(
         total: list[Sums] = []
 
         def summing(compute: Callable[[_Chunk], Column]) -> Iterator[Column]:
-            for own in map(chunk, scan(source, selector)):
-                total[:] = [reduce(add, total, own.sums())]
-                yield compute(own)
+            def both(columns: Columns) -> tuple[Sums, Column]:
+                return (own := chunk(columns)).sums(), compute(own)
+
+            # Many replicas take much memory, and each thread would hold some.
+            for sums, found in each_chunk(both, source, selector, 1 if replicas > 20 else None):
+                total[:] = [reduce(add, total, sums)]
+                yield found
             if not total:
                 raise InputError("the sample has no entries")
             if isinstance(source, Dataset) or friend is not None:

@@ -120,7 +120,7 @@ def write_friend(path: PathLike, chunks: Iterable[Mapping[str, Array]], beside: 
             raise InputError("a friend tree needs every entry, but the files have `steps`")
         check_writable(path)
         check_replaceable(path)
-        with atomic(path) as scratch, uproot.recreate(scratch) as file:
+        with atomic(path) as scratch, uproot.recreate(scratch, compression=uproot.LZ4(1)) as file:
             _write_tree(file, FRIEND_TREE, chunks)
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar
 
 from ..errors import InputError
 from ..files import PathLike
+from ..paths import is_remote
 from ..settings import Files
 
 if TYPE_CHECKING:
@@ -25,6 +26,17 @@ T = TypeVar("T")
 Runs = Iterator[tuple[int, T]]  # the number of tasks in each consecutive run of them, and their sum
 
 
+def _waiting(task: object) -> int:
+    """How many of these can share a core, since they mostly wait for a server."""
+    if not is_remote(getattr(task, "path", "")):
+        return 1
+    is_small = all(stop - start < SMALL_STEP for start, stop in getattr(task, "steps", None) or ())
+    return 12 if is_small else 3
+
+
+SMALL_STEP = 100_000  # entries
+
+
 class Threads:
     processes = 1
 
@@ -36,7 +48,8 @@ class Threads:
     def map(self, function: Callable[[Task], T], tasks: Sequence[Task]) -> Iterator[T]:
         """In order. Few tasks run ahead of the one that is awaited, so that memory stays flat."""
         # These threads do not keep the process alive, as when one waits for a stalled server.
-        pool, ahead = ThreadPool(self.threads), 2 * self.threads
+        threads = self.threads * max(map(_waiting, tasks), default=1)
+        pool, ahead = ThreadPool(min(threads, len(tasks)) or 1), 2 * threads
         try:
             running = [pool.apply_async(function, [task]) for task in tasks[:ahead]]
             for i in range(ahead, len(tasks) + ahead):

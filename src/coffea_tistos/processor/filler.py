@@ -4,7 +4,7 @@
 job, so the command line's threads do without.
 """
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,8 @@ from ..counts import (
     Recipes,
 )
 from ..counts.drawing import Draw
-from ..counts.filling import empty_counts, fill, place, unknown_flags
+from ..counts.filling import Filling, empty_counts
+from ..counts.placing import place, unknown_flags
 from ..inputs import lazy
 from ..inputs.chunks import Chunk
 from ..inputs.data_files import identity_of
@@ -32,6 +33,22 @@ _SELECTION, _WEIGHT = "the selection", "the weight "
 Resolved = Mapping[str, Flags]
 Variations = Mapping[str, Column]
 Work = Callable[[bool, Branches, Variations, Column], object]
+
+
+class EachVariation(Mapping[str, Column]):
+    """Of coffea's `Weights`, each computed only while it is needed."""
+
+    def __init__(self, weights: Column) -> None:
+        self.weights, self.names = weights, [NOMINAL, *sorted(weights.variations)]
+
+    def __getitem__(self, name: str) -> Column:
+        return self.weights.weight(None if name == NOMINAL else name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
 
 
 class Filler:
@@ -120,11 +137,14 @@ def _fill_chunk(
         if (seen := recipe.keys[0]) not in views:
             views[seen] = recipe.view(branches)
         key = recipe.keys, repr(unknown_flags(views[seen], flags[name]))
+        shown, first = (recipe, views[seen], flags[name]), None
         for variation, weight in weights.items():
-            placing = partial(place, recipe, views[seen], flags[name], weight, selection)
-            # Only the nominal weights can be shared, and keeping the others would take memory.
-            placed = views[seen].once(key, placing) if len(weights) == 1 else placing()
-            filled[name, variation] = fill(recipe, views[seen], flags[name], placed, check=check)
+            if (found := first.varied(weight) if first else None) is None:
+                placing = partial(place, *shown, weight, selection)
+                placed = placing() if first else views[seen].once(key, placing)
+                filling = Filling(*shown, placed, check=check)
+                first, found = first or filling, filling.counts()
+            filled[name, variation] = found
     return filled
 
 

@@ -15,9 +15,10 @@ from pydantic import PlainValidator
 from ..counts import Column, Columns, Selector
 from ..errors import InputError
 from ..files import PathLike, protecting, read_json, write_text
-from ..inputs.chunks import as_source, for_candidates, scan
+from ..inputs.chunks import as_source
 from ..output.root import write_friend
 from ..paths import absolute
+from ..processor.scanning import each_chunk, for_candidates
 from ..settings import Events, Files
 from ..settings.base import Takes, anchored
 from ..settings.pairs import CandidatesLike, Pairs, Particles, stored_form, to_candidates
@@ -218,9 +219,9 @@ class Classifier:
     ) -> None:
         """Write the scores as the branch `name` of the tree "friend"."""
         source = as_source(source, tree)
-        chunks = scan(source, self._selector(source, candidates, define))
+        chunks = each_chunk(self._shaped, source, self._selector(source, candidates, define))
         with protecting(self.path):
-            write_friend(path, ({name: self._shaped(own)} for own in chunks), source)
+            write_friend(path, ({name: own} for own in chunks), source)
 
     def _to_json(self) -> str:
         parts = self.categories.items()

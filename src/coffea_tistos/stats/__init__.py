@@ -10,6 +10,7 @@ from .arrays import (
     ratio_or_zero,
     rebinned,
     sums_of,
+    with_each,
 )
 from .curves import Curves
 from .intervals import CONFIDENCE, Interval, generalised_wilson, z_score

@@ -44,6 +44,13 @@ def finite_edges(edges: Array) -> Array:
     return np.nan_to_num(edges, neginf=ends[0], posinf=ends[1])
 
 
+def with_each(event: Array, lengths: Array) -> tuple[Array, Array]:
+    """Every row of `event` with each object of that event, as positions in the two."""
+    n = lengths[event]
+    first = np.arange(len(event)).repeat(n)
+    return first, np.arange(len(first)) + (lengths.cumsum()[event] - n.cumsum())[first]
+
+
 def sums_of(histogram: Any) -> tuple[Array, Array]:
     """Its values and variances; Poisson's if it has none."""
     values, variances = histogram.values(), histogram.variances()

@@ -53,7 +53,7 @@ def nanoaod(
         "HLT_Ele30": single.any(axis=1),
         "HLT_Ele23_Ele12": low.all(axis=1) & high.any(axis=1),
         "Electron": _collection(
-            seen | {"mass": 0 * energy, "charge": charge, "cutBased": quality},
+            seen | {"mass": 0.000511 + 0 * energy, "charge": charge, "cutBased": quality},
             is_seen & (process == "Z"),
         ),
         "Photon": _collection(seen | photons, is_seen),
