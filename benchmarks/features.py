@@ -33,26 +33,37 @@ def report(bench):
     row("50 fits", f"{plain:.2f} s", f"with --report {shown:.2f} s ({shown / plain - 1:+.0%})")
 
 
-def fill_variations(n):
-    """Prints the time of the fill."""
+def fill_variations(n, path):
+    """Prints the times of a fill from memory, and from a file as in a processor."""
     from coffea.analysis_tools import Weights
+    from coffea.nanoevents import BaseSchema, NanoEventsFactory
 
     events, weights = toys.Toy().generate(1_000_000), Weights(1_000_000)
     nominal, varied = 1 + 0.1 * events["nPVs"], 1 + 0.2 * events["nPVs"]
     weights.add("pile-up", nominal)
     weights._modifiers = dict.fromkeys((f"v{i}Up" for i in range(n)), varied)  # one array for all
-    print(best_time(lambda: MEASUREMENT.fill_variations(events, weights)))
+
+    def from_file():
+        options = {
+            "schemaclass": BaseSchema,
+            "uproot_options": ct.EfficiencyProcessor(MEASUREMENT).uproot_options,
+        }
+        MEASUREMENT.fill_variations(
+            NanoEventsFactory.from_root({path: toys.TREE}, **options).events(), weights
+        )
+
+    print(best_time(lambda: MEASUREMENT.fill_variations(events, weights)), best_time(from_file))
 
 
 def variations(bench):
-    runs = {n: timed(sys.executable, __file__, "--variations", n) for n in (0, 10, 100)}
-    first, _, last = (float(own.output.split()[-1]) for own in runs.values())
+    (path,) = bench.toy_sample("1 M")
+    runs = {n: timed(sys.executable, __file__, "--variations", n, path) for n in (0, 10, 100)}
+    first, _, last = (np.array(own.output.split()[-2:], float) for own in runs.values())
     memory = (f"{n} in {own.gigabytes:.2f} GB" for n, own in runs.items())
-    row(
-        "Weight variations of 1 M",
-        *memory,
-        f"each {(last - first) / 100 / first:.0%} of the first fill, {first:.3f} s",
+    shares = "each {:.0%} of a fill from memory, {:.0%} from a file".format(
+        *(last - first) / 100 / first
     )
+    row("Weight variations of 1 M", *memory, shares)
 
 
 def serve(folder):
@@ -158,7 +169,7 @@ def features(bench):
 
 if __name__ == "__main__":
     if sys.argv[1] == "--variations":
-        fill_variations(int(sys.argv[2]))
+        fill_variations(int(sys.argv[2]), sys.argv[3])
     else:
         bench = Bench(__doc__)
         for part in (report, variations, remote, features):

@@ -16,6 +16,8 @@ from coffea_tistos import toys
 from coffea_tistos.inputs.wide_trees import fast_zlib
 
 MEASUREMENT = ct.Measurement(trigger=toys.TRIGGER, axes=toys.AXES, background=toys.SIDEBANDS)
+UNUSED = "nPVs", "isSignal", f"B_{toys.OTHER_LINE}Decision_TOS"
+BRANCHES = [name for name in toys.Toy().generate(1) if name not in UNUSED]
 PEAK = {
     "mean": [5279, 5260, 5300],
     "sigma": [10, 4, 30],
@@ -34,8 +36,6 @@ def only_reading(paths, branches):
 
 def filling(bench):
     paths = bench.toy_sample("20 M in 8 files")
-    unused = {"nPVs", "isSignal", f"B_{toys.OTHER_LINE}Decision_TOS"}
-    branches = [name for name in toys.Toy().generate(1) if name not in unused]
     for method in (toys.SIDEBANDS, ct.FitAndCount(toys.MODEL)):
         measurement = MEASUREMENT.replace(background=method)
         times = [best_time(lambda n=n, m=measurement: m.read(paths, threads=n)) for n in (1, 2)]
@@ -44,10 +44,14 @@ def filling(bench):
             f"{times[0]:.2f} s on one thread",
             f"{times[1]:.2f} s on two",
         )
-    stock = best_time(lambda: only_reading(paths, branches))
+    stock = best_time(lambda: only_reading(paths, BRANCHES))
     with fast_zlib():
-        fast = best_time(lambda: only_reading(paths, branches))
+        fast = best_time(lambda: only_reading(paths, BRANCHES))
     row("only reading", f"{fast:.2f} s", f"with uproot's default zlib {stock:.2f} s")
+
+
+def only_touching(events):
+    return {"n": sum(len(np.asarray(events[name])) for name in BRANCHES)}
 
 
 def run_interface(name, paths):
@@ -72,10 +76,12 @@ def run_interface(name, paths):
             executor, schema=BaseSchema, chunksize=400_000, align_clusters=True
         )
         work = own if name == "Runner" else lambda events: {"data": MEASUREMENT.fill(events)}
+        if name == "coffea alone":
+            return runner({"data": paths}, only_touching, treename=toys.TREE)
         counts = runner(
             {"data": paths}, work, treename=toys.TREE, uproot_options=own.uproot_options
         )["data"]
-    print(MEASUREMENT.estimate(counts).tos.total.value)
+    return print(MEASUREMENT.estimate(counts).tos.total.value)
 
 
 def interfaces(bench):
@@ -100,7 +106,8 @@ def interfaces(bench):
                 float(run.output.split()[-1]), ct.Result.load(output).tos.total.value
             )
             cells.append(f"{name} {run.seconds:.2f} s ({run.seconds / base.seconds:.1f}x)")
-        row(sample, *cells)
+        alone = timed(sys.executable, __file__, "--interface", "coffea alone", *paths, repeats=2)
+        row(sample, *cells, f"a Runner that only reads {alone.seconds:.2f} s")
 
 
 def many_lines(bench):
@@ -246,6 +253,10 @@ def cluster(bench):
             "40 wide files on two dask workers",
             f"{best_time(lambda: measurement.read(wide, client=client)):.2f} s",
         )
+        many = copies(bench.toy_sample("0.1 M"), bench.folder / "many", 1000)
+        seconds = best_time(lambda: measurement.read(many, client=client), 1)
+        row("100 M in 1,000 files on two dask workers", f"{seconds:.1f} s")
+        shutil.rmtree(bench.folder / "many")
 
 
 if __name__ == "__main__":

@@ -260,3 +260,20 @@ def test_histograms_of_overlapping_categories(events):
     np.testing.assert_allclose(found.trig.low, expected.trig.low)
     with pytest.raises(ct.InputError, match="not nested"):
         ct.counts_from_histograms({"tis": histograms["tistos"], "tistos": histograms["tis"]})
+
+
+@pytest.mark.parametrize(
+    "settings", [{"sweight": "B_ETA - 3"}, {"event_id": "floor(B_PT)"}, {"weights": "nPVs"}]
+)
+def test_each_variation_equals_its_own_fill(events, settings):
+    from coffea.analysis_tools import Weights
+
+    own, weights = toy_measurement(**settings), Weights(60_000)
+    weights.add(
+        "a", events["B_ETA"], events["B_PT"] - 3000, np.where(events["nPVs"] > 3, np.nan, 1)
+    )
+    for name, found in own.fill_variations(events, weights).items():
+        alone = own.fill(events, weight=weights.weight(None if name == "nominal" else name))
+        assert_same_counts(found, alone)
+        np.testing.assert_allclose(found.siblings.sums, alone.siblings.sums)
+        assert found.ledger.flow == alone.ledger.flow

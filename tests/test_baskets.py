@@ -1,0 +1,73 @@
+"""Our reading of baskets equals uproot's."""
+
+import awkward as ak
+import numpy as np
+import pytest
+import uproot
+from hypothesis import given, strategies as st
+
+from coffea_tistos.inputs.baskets import Baskets
+
+CODECS = {
+    "none": None,
+    "zlib": uproot.ZLIB(1),
+    "lz4": uproot.LZ4(1),
+    "lzma": uproot.LZMA(1),
+    "zstd": uproot.ZSTD(1),
+}
+SIZES = 300, 1, 699
+
+
+@pytest.fixture(scope="module", params=CODECS)
+def tree(request, tmp_path_factory):
+    rng, path = np.random.default_rng(0), tmp_path_factory.mktemp("baskets") / "a.root"
+    lengths = rng.poisson(1.2, 1000) * (np.arange(1000) > 300)
+    columns = {}
+    for kind in ("bool", "int8", "uint16", "uint64", "float32", "float64"):
+        values = rng.integers(0, 9, 3000).astype(kind)
+        columns |= {
+            kind: values[:1000],
+            f"list_{kind}": ak.unflatten(values[: lengths.sum()], lengths),
+        }
+    with uproot.recreate(path, compression=CODECS[request.param]) as file:
+        written = file.mktree("t", {name: ak.type(own).content for name, own in columns.items()})
+        for stop, size in zip(np.cumsum(SIZES), SIZES, strict=True):
+            written.extend({name: own[stop - size : stop] for name, own in columns.items()})
+    return uproot.open(path, array_cache=None)["t"]
+
+
+def assert_as_uproot(branch, start, stop):
+    found, expected = (
+        Baskets(branch, start, stop).read(),
+        branch.array(entry_start=start, entry_stop=stop),
+    )
+    assert ak.array_equal(found, expected, equal_nan=True), branch.name
+
+
+@given(
+    ends=st.lists(
+        st.sampled_from([0, 1, 299, 300, 301, 640, 1000]), min_size=2, max_size=2, unique=True
+    )
+)
+def test_any_range_of_any_type_and_codec(tree, ends):
+    for branch in tree.branches[::3]:
+        assert_as_uproot(branch, *sorted(ends))
+
+
+@pytest.mark.parametrize(
+    "name", ["nanoaod/egamma_DYto2E.root", "lhcb/per_pv_arrays.root", "formats/*.root"]
+)
+def test_real_files(shared, name):
+    n_plain = 0
+    for path in (shared / "data").glob(name):
+        with uproot.open(path) as file:
+            for key in file.keys(filter_classname=["TTree", "TNtuple"]):
+                stop = file[key].num_entries
+                for branch in (
+                    own
+                    for own in file[key].values()[:400]
+                    if Baskets(own, stop // 3, stop).is_plain
+                ):
+                    assert_as_uproot(branch, stop // 3, stop)
+                    n_plain += 1
+    assert n_plain > 20
