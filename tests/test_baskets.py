@@ -6,6 +6,7 @@ import pytest
 import uproot
 from hypothesis import given, strategies as st
 
+import coffea_tistos as ct
 from coffea_tistos.inputs.baskets import Baskets
 
 CODECS = {
@@ -71,3 +72,20 @@ def test_real_files(shared, name):
                     assert_as_uproot(branch, stop // 3, stop)
                     n_plain += 1
     assert n_plain > 20
+
+
+@pytest.mark.parametrize("codec", ["zlib", "lz4", "lzma"])
+def test_damage_is_named(tmp_path, codec):
+    path, measurement = tmp_path / "a.root", ct.Measurement(trigger=ct.PassFail("x > 3"))
+    with uproot.recreate(path, compression=CODECS[codec]) as file:
+        file.mktree("t", {"x": "int32"}).extend({"x": np.random.default_rng(0).poisson(3, 9999)})
+    with uproot.open(path) as file:
+        ((start, stop),) = Baskets(file["t/x"], 0, 9999).spans
+    content = bytearray(path.read_bytes())
+    content[(start + stop) // 2] ^= 4
+    path.write_bytes(content)
+    with pytest.raises(ct.InputError, match="the branch x is damaged"):
+        measurement.read(path)
+    path.write_bytes(content[:500])
+    with pytest.raises(ct.InputError, match="it is truncated"):
+        measurement.read(path)

@@ -38,6 +38,7 @@ def blame(path: str) -> Iterator[None]:
         cause = error.__cause__ or error  # fsspec calls any failed request a missing file
         problem = " ".join(str(cause).replace(path, "it").split()) or type(cause).__name__
         problem = "no such file" if isinstance(cause, FileNotFoundError) else problem
+        problem = "it is truncated" if problem.startswith("expected Chunk of length") else problem
         if is_remote(path) and (query := path.partition("?")[2]):
             problem = problem.replace(query, "...")
         raise UnreadableFileError(f"cannot read {path}: {problem:.200}") from None

@@ -54,14 +54,23 @@ class Baskets:
                 yield file.read(stop - start)
 
     def read(self) -> Column:
+        stored = list(self._stored())
+        try:
+            return self._joined(stored)
+        except (ImportError, MemoryError):
+            raise
+        except Exception:  # each codec fails in its own way
+            raise ValueError(f"the branch {self.branch.name} is damaged or cut short") from None
+
+    def _joined(self, stored: list[Any]) -> Column:
         dtype, parts, lengths = self.kind.from_dtype, [], []
-        for stored, entries in zip(self._stored(), np.diff(self.offsets).tolist(), strict=True):
-            content, size, skipped = _unpacked(memoryview(stored), entries)
+        for basket, entries in zip(stored, np.diff(self.offsets).tolist(), strict=True):
+            content, size, skipped = _unpacked(memoryview(basket), entries)
             parts.append(np.frombuffer(content, dtype, size // dtype.itemsize))
             if self.is_jagged:
                 lengths.append((np.frombuffer(content, ">i4", entries, size + 4), skipped))
             elif len(parts[-1]) != entries:
-                raise ValueError(f"a basket of {self.branch.name} has the wrong length")
+                raise ValueError("wrong length")
         values = np.concatenate(parts, dtype=self.kind.to_dtype)
         first, last = self.start - self.offsets[0], self.stop - self.offsets[0]
         if not self.is_jagged:
@@ -71,7 +80,7 @@ class Baskets:
         starts = (own + (n * size - key) for (own, key), n in zip(lengths, before, strict=False))
         ends = np.concatenate([*starts, before[-1:] * size])[first : last + 1] >> int(np.log2(size))
         if (ends[1:] < ends[:-1]).any() or ends[0] < 0:
-            raise ValueError(f"a basket of {self.branch.name} has damaged offsets")
+            raise ValueError("offsets out of order")
         content = ak.contents.NumpyArray(values[ends[0] : ends[-1]])
         return ak.Array(
             ak.contents.ListOffsetArray(
