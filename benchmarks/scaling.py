@@ -3,6 +3,7 @@
 import pickle
 import shutil
 import sys
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -188,11 +189,12 @@ def many_fits(bench):
 
 
 def copies(paths, folder, times):
-    """A different ending makes each copy count as a file of its own."""
+    """Another UUID makes each copy count as a file of its own."""
     folder.mkdir(exist_ok=True)
     for i, path in enumerate(paths * times):
-        with shutil.copy(path, folder / f"{i}.root").open("ab") as file:
-            file.write(bytes(i))
+        with uproot.open(path) as file:
+            own = file.file.uuid.bytes
+        (folder / f"{i}.root").write_bytes(path.read_bytes().replace(own, uuid.uuid4().bytes, 1))
     return [folder / "*.root"]
 
 
@@ -202,6 +204,8 @@ def growth(bench):
             timed(TISTOS, m, *bench.flags(m, paths), "--output", bench.folder / "ours.json")
             for m in methods
         ]
+        if ct.Result.load(bench.folder / "ours.json").to_dict()["record"]["skipped"]:
+            raise SystemExit("the copies were taken for the same file")
         row(
             label,
             *(
