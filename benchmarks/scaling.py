@@ -1,5 +1,6 @@
 """The costs of coffea-tistos alone: interfaces, many lines, many bins, many files, and reports."""
 
+import json
 import pickle
 import shutil
 import sys
@@ -49,6 +50,17 @@ def filling(bench):
     with fast_zlib():
         fast = best_time(lambda: only_reading(paths, BRANCHES))
     row("only reading", f"{fast:.2f} s", f"with uproot's default zlib {stock:.2f} s")
+
+
+def warm(bench):
+    for name in ("0.1 M", "1 M", "20 M in 8 files"):
+        paths, cells = bench.toy_sample(name), []
+        for method in (toys.SIDEBANDS, ct.FitAndCount(toys.MODEL), ct.SPlot(toys.MODEL)):
+            own = MEASUREMENT.replace(background=method)
+            cells.append(
+                f"{method.method} {best_time(lambda m=own, p=paths: m.estimate(m.read(p))):.2f} s"
+            )
+        row(f"{name} in a warm process", *cells)
 
 
 def only_touching(events):
@@ -204,7 +216,7 @@ def growth(bench):
             timed(TISTOS, m, *bench.flags(m, paths), "--output", bench.folder / "ours.json")
             for m in methods
         ]
-        if ct.Result.load(bench.folder / "ours.json").to_dict()["record"]["skipped"]:
+        if json.loads((bench.folder / "ours.json").read_text())["record"]["skipped"]:
             raise SystemExit("the copies were taken for the same file")
         row(
             label,
@@ -270,6 +282,7 @@ if __name__ == "__main__":
         bench = Bench(__doc__)
         for part in (
             filling,
+            warm,
             interfaces,
             many_lines,
             adjusting,
