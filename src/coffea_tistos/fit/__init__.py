@@ -15,5 +15,8 @@ def load_zfit() -> None:
     try:
         import zfit
     finally:
+        if not gc.get_freeze_count():  # make them old without a visit to each
+            gc.freeze()
+            gc.unfreeze()
         if collecting:
             gc.enable()
