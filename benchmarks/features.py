@@ -1,177 +1,232 @@
-"""Each feature against the reading of its branches; reports, variations, and servers."""
+"""Each feature through each interface, in a warm process, against the reading of its branches."""
 
-import asyncio
-import sys
-import threading
+import contextlib
+import io
+import json
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+from unittest import mock
 
+import awkward as ak
 import hist
 import numpy as np
 import uproot
-from harness import TISTOS, Bench, best_time, row, timed
+from coffea.analysis_tools import Weights
+from coffea.nanoevents import BaseSchema, NanoAODSchema
+from harness import Bench, best_time, row
 from pairs_job import PAIRS
 from probes import nanoaod
-from scaling import MEASUREMENT
+from runner_job import MEASUREMENT, on_dask, under_runner
 
 import coffea_tistos as ct
-from coffea_tistos import toys
-from coffea_tistos.inputs import chunks
+from coffea_tistos import cli, toys
+from coffea_tistos.inputs.chunks import Chunk
 from coffea_tistos.inputs.wide_trees import fast_zlib
 
-LATENCY = 0.02
+INTERFACES = "Python", "Command line", "Runner", "Embedded", "dask-awkward"
+INPUTS = ["Photon_sieie", "Photon_r9", "Photon_hoe", "Photon_pfChargedIso"]
 
 
-def report(bench):
-    flags = (
-        *bench.flags("fit-count", bench.toy_sample("1 M")),
-        "--output",
-        bench.folder / "ours.json",
-    )
-    plain, shown = (
-        timed(TISTOS, "fit-count", *flags, *more, repeats=3).seconds
-        for more in ((), ("--report", bench.folder / "report.html"))
-    )
-    row("50 fits", f"{plain:.2f} s", f"with --report {shown:.2f} s ({shown / plain - 1:+.0%})")
+class Sample(NamedTuple):
+    sizes: tuple[list, list]
+    tree: str
+    schema: type
 
 
-def fill_variations(n, path):
-    """Prints the times of a fill from memory, and from a file as in a processor."""
-    from coffea.analysis_tools import Weights
-    from coffea.nanoevents import BaseSchema, NanoEventsFactory
+class Feature(NamedTuple):
+    """For each interface that it has, a function of the paths that returns the same number."""
 
-    events, weights = toys.Toy().generate(1_000_000), Weights(1_000_000)
-    nominal, varied = 1 + 0.1 * events["nPVs"], 1 + 0.2 * events["nPVs"]
-    weights.add("pile-up", nominal)
-    weights._modifiers = dict.fromkeys((f"v{i}Up" for i in range(n)), varied)  # one array for all
-
-    def from_file():
-        options = {
-            "schemaclass": BaseSchema,
-            "uproot_options": ct.EfficiencyProcessor(MEASUREMENT).uproot_options,
-        }
-        MEASUREMENT.fill_variations(
-            NanoEventsFactory.from_root({path: toys.TREE}, **options).events(), weights
-        )
-
-    print(best_time(lambda: MEASUREMENT.fill_variations(events, weights)), best_time(from_file))
+    sample: Sample
+    ways: dict[str, Callable]
 
 
-def variations(bench):
-    (path,) = bench.toy_sample("1 M")
-    runs = {n: timed(sys.executable, __file__, "--variations", n, path) for n in (0, 10, 100)}
-    first, _, last = (np.array(own.output.split()[-2:], float) for own in runs.values())
-    memory = (f"{n} in {own.gigabytes:.2f} GB" for n, own in runs.items())
-    shares = "each {:.0%} of a fill from memory, {:.0%} from a file".format(
-        *(last - first) / 100 / first
-    )
-    row("Weight variations of 1 M", *memory, shares)
+def command(*arguments):
+    if cli.main([*map(str, arguments)]):
+        raise SystemExit(f"tistos {arguments[0]} failed")
 
 
-def serve(folder):
-    """On the loopback interface, with ranges. Returns its URL."""
-    from aiohttp import web
-
-    async def answer(request):
-        await asyncio.sleep(LATENCY)
-        return web.FileResponse(folder / request.match_info["path"])
-
-    async def start():
-        application = web.Application()
-        application.router.add_get("/{path:.*}", answer)
-        await (runner := web.AppRunner(application)).setup()
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        return f"http://127.0.0.1:{runner.addresses[0][1]}"
-
-    url = (loop := asyncio.new_event_loop()).run_until_complete(start())
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    return url
+def in_coffea(sample, work, **options):
+    """Its two ways, for work on events that gives something to add up."""
+    where = {"tree": sample.tree, "schema": sample.schema} | options
+    return {
+        "Embedded": partial(under_runner, lambda events: {"data": work(events)}, **where),
+        "dask-awkward": partial(on_dask, work, **where),
+    }
 
 
-def remote(bench):
-    url, output = serve(bench.folder), bench.folder / "ours.json"
-    for name in ("1 M", "20 M in 8 files", "2 M in 40 wide files"):
-        paths, found = bench.toy_sample(name), []
-        for own in (paths, [f"{url}/{path.relative_to(bench.folder)}" for path in paths]):
-            run = timed(
-                TISTOS, "sideband", *bench.flags("sideband", own), "--output", output, repeats=3
-            )
-            found.append((run.seconds, ct.Result.load(output).tos.total.value))
-        (local, first), (served, second) = found
-        np.testing.assert_allclose(first, second)
-        row(name, f"local {local:.2f} s", f"served {served:.2f} s ({served / local:.1f}x)")
+def giving(number, ways):
+    return {name: lambda paths, way=way: number(way(paths)) for name, way in ways.items()}
 
 
-def against_reading(name, work, small, large):
-    """The reading is stock uproot's with libdeflate, of the branches that the work asked for."""
-    asked, read, cells = set(), chunks.Chunk._read, []
+def measuring(bench, sample, measurement, flags=None):
+    output, own = bench.folder / "counts.npz", ct.EfficiencyProcessor(measurement)
+    options = {"uproot_options": own.uproot_options}
+    ways = {"Python": measurement.read} | in_coffea(sample, measurement.fill, **options)
+    ways["Runner"] = partial(under_runner, own, tree=sample.tree, schema=sample.schema, **options)
 
-    def only_reading(paths):
-        for path in paths:
-            with uproot.open(path, array_cache=None) as file, fast_zlib():
-                tree = file["Events" if "Events" in file else toys.TREE]
-                for _ in tree.iterate(sorted(asked), step_size=500_000):
-                    pass
+    def on_command_line(paths):
+        command(*flags(paths), "--output", output)
+        return ct.Counts.load(output)
 
-    chunks.Chunk._read = lambda self, branch: asked.add(branch) or read(self, branch)
-    work(small)
-    chunks.Chunk._read = read
-    for paths in (small, large):
-        own, reading = (best_time(lambda f=f, p=paths: f(p), 2) for f in (work, only_reading))
-        cells.append(f"{own:.2f} s ({own / reading:.1f}x)")
-    row(name, *cells)
+    ways |= {"Command line": on_command_line} if flags else {}
+    return Feature(sample, giving(lambda counts: counts.values.sum(), ways))
 
 
-def features(bench):
-    flat, events = (
-        (bench.toy_sample("1 M"), bench.toy_sample("20 M in 8 files")[:4]),
-        nanoaod(bench, 10),
-    )
-    nano, result = (events[:1], events), MEASUREMENT.estimate(MEASUREMENT.read(flat[0]))
+def measurements(bench, flat, nano):
+    def sidebands(*more, **changes):
+        def flags(paths):
+            return "sideband", *bench.flags("sideband", paths), *more
+
+        return measuring(bench, flat, MEASUREMENT.replace(**changes), flags)
+
+    def probing(variable, *more, **settings):
+        binning = bench.folder / f"bins-{len(variable)}.yaml"
+        binning.write_text(json.dumps({"variables": [variable], "bins": [[*range(0, 201, 10)]]}))
+        own = ct.Measurement(trigger=ct.PassFail("PV_npvs > 25"), axes=binning, **settings)
+        flags = "count", "--binning", binning, "--pass", "PV_npvs > 25", *more, "--path"
+        return measuring(bench, nano, own, lambda paths: (*flags, *paths))
+
+    event, models = "floor(1e14 * B_ETA)", bench.folder / "adjustment.json"
+    adjusted = MEASUREMENT.replace(adjust_for="nPVs")
+    adjusted.learn(flat.sizes[0]).save_adjustment(models)
+    (mask := bench.folder / "golden.json").write_text(json.dumps({"1": [[1, 300], [320, 900]]}))
+    profiles = [
+        hist.new.Reg(20, 0, 20).Double().fill(range(20), weight=w) for w in (1, range(1, 21))
+    ]
+    pile_up = {"pu": ct.PileUp(data=profiles[0], simulation=profiles[1])}
+    model = bench.folder / "photons.json"
+    yield "Sidebands", sidebands()
+    yield "With `subsamples`", measuring(bench, flat, MEASUREMENT.replace(subsamples=True))
+    weighted = MEASUREMENT.replace(define=pile_up, weights="pu(nPVs)")
+    yield "With pile-up weights", measuring(bench, flat, weighted)
+    yield "With an `event_id`", sidebands("--event-id", event, event_id=event)
+    one = {"event_id": event, "one_per_event": True}
+    yield "With `one_per_event`", sidebands("--event-id", event, "--one-per-event", **one)
+    flags = "--adjust-for", "nPVs", "--adjustment", models
+    yield "With an `adjustment`", sidebands(*flags, adjust_for="nPVs", adjustment=models)
+    yield "Learning one", Feature(flat, {"Python": lambda paths: bool(adjusted.learn(paths))})
+    yield "`Pairs` with trigger matching", measuring(bench, nano, PAIRS)
+    certified = PAIRS.replace(cuts=[*PAIRS.cuts, ct.LumiMask(mask)])
+    yield "With a `LumiMask`", measuring(bench, nano, certified)
+    yield "A sum over a collection", probing("sum(Photon_pt[Photon_pt > 20])")
+    flags = "--candidates", "Photon", "--bdt", f"bdt={model}", "--cut", "bdt > 0.5"
+    scored = {"candidates": "Photon", "define": {"bdt": ct.Classifier.load(model)}}
+    yield "A cut on a BDT of 50 trees", probing("Photon_pt", *flags, cuts="bdt > 0.5", **scored)
+
+
+def applying(bench, flat):
+    paths = [bench.folder / f"{name}.json" for name in ("data", "simulation")]
+    results = [MEASUREMENT.estimate(MEASUREMENT.read(own[0])) for own in flat.sizes]
+    for result, path in zip(results, paths, strict=True):
+        result.save(path)
+    data, ratio = results[0].tos, ct.scale_factor(*(own.tos for own in results))
     legs = {"legs": [["B_PT", "B_ETA"], ["B_PT", "7 - B_ETA"]], "combine": "any"}
-    ratio = ct.scale_factor(result.tos, MEASUREMENT.estimate(MEASUREMENT.read(flat[1][0])).tos)
-    curve, friend = ct.fit_turn_on(result.tos, "logistic"), bench.folder / "friend.root"
-    photons = {
-        name: {"files": events[0], "cuts": f"Photon_cutBased == {x}"}
-        for name, x in (("signal", 2), ("background", 0))
-    }
-    inputs = ["Photon_sieie", "Photon_r9", "Photon_hoe", "Photon_pfChargedIso"]
-    model = (
-        ct.Training(
-            **photons,
-            candidates="Photon",
-            variables=inputs,
-            max_candidates=20_000,
-            xgboost={"trees": 50},
-        )
-        .run()
-        .classifier
-    )
-    axis = hist.axis.Regular(20, 0, 200, name="sum(Photon_pt[Photon_pt > 20])")
-    jobs = {
-        "Sidebands": (MEASUREMENT.read, flat),
-        "With subsamples": (MEASUREMENT.replace(subsamples=True).read, flat),
-        "With an event id": (MEASUREMENT.replace(event_id="floor(1e9 * B_ETA)").read, flat),
-        "With adjust_for": (MEASUREMENT.replace(adjust_for="nPVs").read, flat),
-        "Applying a map": (lambda p: ct.apply_map(result.tos, p).average, flat),
-        "A two-leg weight": (lambda p: ct.apply_map(ratio, p, **legs).average, flat),
-        "Writing it as a friend": (lambda p: ct.apply_map(ratio, p, **legs, friend=friend), flat),
-        "Applying a curve": (lambda p: ct.apply_map(curve, p).average, flat),
-        "Pairs with trigger matching": (PAIRS.read, nano),
-        "A sum over a collection": (
-            ct.Measurement(trigger=ct.PassFail("PV_npvs > 25"), axes=axis).read,
-            nano,
-        ),
-        "Scoring photons with 50 trees": (model.score, nano),
-    }
-    row("Work", "1 M candidates, or 0.5 M events", "Ten times that")
-    for name, (work, sizes) in jobs.items():
-        against_reading(name, work, *sizes)
+    leg_flags = "--relative-to", paths[1], "--combine", "any"
+    leg_flags += tuple(word for leg in legs["legs"] for word in ("--leg", *leg))
+    friend = bench.folder / "friend.root"
+
+    def applied(efficiency, flags=None, **how):
+        work = partial(ct.apply_map, efficiency, **how)
+        ways = {"Python": work} | ({} if "friend" in how else in_coffea(flat, work))
+        ways = giving(lambda found: found.average.value, ways)
+        if flags is not None:
+            ways["Command line"] = lambda own: command("apply", paths[0], *flags, "--path", *own)
+        return Feature(flat, ways)
+
+    def weighted(events):
+        weights = Weights(None if hasattr(events, "npartitions") else len(events))
+        ct.apply_map(ratio, events, **legs).add_to(weights, "trigger", stat="coherent")
+        return ak.sum(weights.weight("trigger_statUp"))
+
+    yield "Applying a map", applied(data, ())
+    yield "Interpolating it", applied(data, ("--interpolate",), interpolate=True)
+    yield "Applying a turn-on curve", applied(ct.fit_turn_on(data, "logistic"))
+    yield "A two-leg weight", applied(ratio, leg_flags, **legs)
+    written = applied(ratio, (*leg_flags, "--output", friend), **legs, friend=friend)
+    yield "Writing it, with its interval, as a friend", written
+    yield "Adding it to `Weights`, coherently", Feature(flat, in_coffea(flat, weighted))
+
+
+def selecting(bench, flat, nano):
+    path, friend = bench.folder / "photons.json", bench.folder / "friend.root"
+    model = ct.Classifier.load(path)
+    ways = in_coffea(nano, lambda events: ak.sum(model.score(events) > 0.5))
+    ways["Python"] = lambda paths: ak.sum(model.score(paths) > 0.5)
+    ways["Command line"] = lambda own: command("score", path, "--output", friend, "--path", *own)
+    yield "Scoring photons with it", Feature(nano, ways)
+
+    def ranked(paths):
+        classes = ({"files": paths, "cuts": cut} for cut in ("isSignal", "!isSignal"))
+        ct.rank_variables(*classes, ["B_M", "B_PT", "B_ETA"])
+
+    def ranked_on_command_line(paths):
+        classes = "--signal-cut", "isSignal", "--background-cut", "!isSignal"
+        files = "--signal", *paths, "--background", *paths
+        command("separation", *files, *classes, "--variables", "B_M", "B_PT", "B_ETA")
+
+    ways = {"Python": ranked, "Command line": ranked_on_command_line}
+    yield "Ranking three variables", Feature(flat, ways)
+    bins = {"B_PT": 6, "B_ETA": 3}
+    ways = {"Python": lambda paths: len(ct.equal_population_axes(MEASUREMENT, paths, bins))}
+    yield "`equal_population_axes`", Feature(flat, ways)
+
+
+def train(bench, path):
+    classes = {"signal": 2, "background": 0}
+    photons = {n: {"files": path, "cuts": f"Photon_cutBased == {x}"} for n, x in classes.items()}
+    settings = {"variables": INPUTS, "max_candidates": 20_000, "xgboost": {"trees": 50}}
+    outcome = ct.Training(**photons, candidates="Photon", **settings).run()
+    outcome.classifier.save(bench.folder / "photons.json")
+
+
+def branches_read(feature):
+    """As the package's own reader sees them; a feature without it reads the map's variables."""
+    with mock.patch.object(Chunk, "_read", autospec=True, side_effect=Chunk._read) as reader:
+        feature.ways.get("Python", bool)(feature.sample.sizes[0])
+    return sorted({call.args[1] for call in reader.call_args_list}) or ["B_PT", "B_ETA"]
+
+
+@fast_zlib()
+def only_reading(branches, tree, paths):
+    for path in paths:
+        with uproot.open(path, array_cache=None) as file:
+            for _ in file[tree].iterate(branches, step_size=500_000):
+                pass
+
+
+def compared(feature):
+    """For each interface, its time over that of reading, for the small and the large sample."""
+    reading, cells = partial(only_reading, branches_read(feature), feature.sample.tree), {}
+    for paths in feature.sample.sizes:
+        floor, answers = best_time(partial(reading, paths)), []
+        cells.setdefault("", []).append(f"{floor:.2f} s")
+        for name, way in feature.ways.items():
+            seconds = best_time(lambda way=way: answers.append(way(paths)))  # noqa: B023, used at once
+            cells.setdefault(name, []).append(f"{seconds / floor:.1f}")
+        numbers = [float(own) for own in answers if own is not None]
+        np.testing.assert_allclose(numbers, numbers[:1] * len(numbers), rtol=1e-5)
+    return [" / ".join(cells.get(name, ())) for name in ("", *INTERFACES)]
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "--variations":
-        fill_variations(int(sys.argv[2]), sys.argv[3])
-    else:
-        bench = Bench(__doc__)
-        for part in (report, variations, remote, features):
-            if bench.wants(part.__name__):
-                part(bench)
+    warnings.filterwarnings("ignore", "Missing cross-reference")
+    bench = Bench(__doc__)
+    sizes, events = [*map(bench.toy_sample, ("1 M", "20 M in 8 files"))], nanoaod(bench, 10)
+    flat = Sample((sizes[0], sizes[1][:4]), toys.TREE, BaseSchema)
+    nano = Sample((events[:1], events), "Events", NanoAODSchema)
+    train(bench, events[0])
+    row("Work", "Only reading", *INTERFACES)
+    for features in (
+        measurements(bench, flat, nano),
+        applying(bench, flat),
+        selecting(bench, flat, nano),
+    ):
+        for name, feature in features:
+            if bench.wants(name):
+                with contextlib.redirect_stdout(
+                    io.StringIO()
+                ):  # of the commands, and coffea's bars
+                    cells = compared(feature)
+                row(name, *cells)

@@ -1,4 +1,4 @@
-"""The costs of coffea-tistos alone: interfaces, many lines, many bins, many files, and reports."""
+"""The costs of coffea-tistos alone: variations, many lines, many bins, many files, and reports."""
 
 import json
 import pickle
@@ -12,14 +12,12 @@ import hist
 import numpy as np
 import uproot
 from harness import TISTOS, Bench, best_time, row, timed, write_settings
+from runner_job import BRANCHES, MEASUREMENT
 
 import coffea_tistos as ct
 from coffea_tistos import toys
 from coffea_tistos.inputs.wide_trees import fast_zlib
 
-MEASUREMENT = ct.Measurement(trigger=toys.TRIGGER, axes=toys.AXES, background=toys.SIDEBANDS)
-UNUSED = "nPVs", "isSignal", f"B_{toys.OTHER_LINE}Decision_TOS"
-BRANCHES = [name for name in toys.Toy().generate(1) if name not in UNUSED]
 PEAK = {
     "mean": [5279, 5260, 5300],
     "sigma": [10, 4, 30],
@@ -63,64 +61,37 @@ def warm(bench):
         row(f"{name} in a warm process", *cells)
 
 
-def only_touching(events):
-    return {"n": sum(len(np.asarray(events[name])) for name in BRANCHES)}
-
-
-def run_interface(name, paths):
-    import dask
-    from coffea import processor
+def fill_variations(n, path):
+    """Prints the times of a fill from memory, and from a file as in a processor."""
+    from coffea.analysis_tools import Weights
     from coffea.nanoevents import BaseSchema, NanoEventsFactory
 
-    own = ct.EfficiencyProcessor(MEASUREMENT)
-    if name == "dask-awkward":
-        files = dict.fromkeys(paths, toys.TREE)
-        options = {"schemaclass": BaseSchema, "mode": "dask", "uproot_options": own.uproot_options}
-        (counts,) = dask.compute(
-            MEASUREMENT.fill(NanoEventsFactory.from_root(files, **options).events())
-        )
-    else:
-        from concurrent.futures import ThreadPoolExecutor
+    events, weights = toys.Toy().generate(1_000_000), Weights(1_000_000)
+    nominal, varied = 1 + 0.1 * events["nPVs"], 1 + 0.2 * events["nPVs"]
+    weights.add("pile-up", nominal)
+    weights._modifiers = dict.fromkeys((f"v{i}Up" for i in range(n)), varied)  # one array for all
 
-        executor = processor.FuturesExecutor(
-            pool=ThreadPoolExecutor(2), status=False, compression=None
+    def from_file():
+        options = {
+            "schemaclass": BaseSchema,
+            "uproot_options": ct.EfficiencyProcessor(MEASUREMENT).uproot_options,
+        }
+        MEASUREMENT.fill_variations(
+            NanoEventsFactory.from_root({path: toys.TREE}, **options).events(), weights
         )
-        runner = processor.Runner(
-            executor, schema=BaseSchema, chunksize=400_000, align_clusters=True
-        )
-        work = own if name == "Runner" else lambda events: {"data": MEASUREMENT.fill(events)}
-        if name == "coffea alone":
-            return runner({"data": paths}, only_touching, treename=toys.TREE)
-        counts = runner(
-            {"data": paths}, work, treename=toys.TREE, uproot_options=own.uproot_options
-        )["data"]
-    return print(MEASUREMENT.estimate(counts).tos.total.value)
+
+    print(best_time(lambda: MEASUREMENT.fill_variations(events, weights)), best_time(from_file))
 
 
-def interfaces(bench):
-    for module in ("coffea_tistos.measurement", "coffea_tistos.measurement, coffea.processor"):
-        row(
-            f"import {module}",
-            f"{timed(sys.executable, '-c', f'import {module}', repeats=3).seconds:.2f} s",
-        )
-    for sample in ("1 M", "20 M in 8 files", "2 M in 40 wide files"):
-        paths, output = bench.toy_sample(sample), bench.folder / "ours.json"
-        base = timed(
-            TISTOS, "sideband", *bench.flags("sideband", paths), "--output", output, repeats=3
-        )
-        cells = [f"command line {base.seconds:.2f} s"]
-        flags = *bench.flags("sideband", paths), "--processes", 2, "--output", output
-        cells.append(
-            f"with --processes 2 {timed(TISTOS, 'sideband', *flags, repeats=3).seconds:.2f} s"
-        )
-        for name in ("Runner", "embedded", "dask-awkward"):
-            run = timed(sys.executable, __file__, "--interface", name, *paths, repeats=3)
-            np.testing.assert_allclose(
-                float(run.output.split()[-1]), ct.Result.load(output).tos.total.value
-            )
-            cells.append(f"{name} {run.seconds:.2f} s ({run.seconds / base.seconds:.1f}x)")
-        alone = timed(sys.executable, __file__, "--interface", "coffea alone", *paths, repeats=2)
-        row(sample, *cells, f"a Runner that only reads {alone.seconds:.2f} s")
+def variations(bench):
+    (path,) = bench.toy_sample("1 M")
+    runs = {n: timed(sys.executable, __file__, "--variations", n, path) for n in (0, 10, 100)}
+    first, _, last = (np.array(own.output.split()[-2:], float) for own in runs.values())
+    memory = (f"{n} in {own.gigabytes:.2f} GB" for n, own in runs.items())
+    shares = "each {:.0%} of a fill from memory, {:.0%} from a file".format(
+        *(last - first) / 100 / first
+    )
+    row("Weight variations of 1 M", *memory, shares)
 
 
 def many_lines(bench):
@@ -243,6 +214,16 @@ def growth(bench):
 
 
 def report(bench):
+    flags = (
+        *bench.flags("fit-count", bench.toy_sample("1 M")),
+        "--output",
+        bench.folder / "ours.json",
+    )
+    plain, shown = (
+        timed(TISTOS, "fit-count", *flags, *more, repeats=3).seconds
+        for more in ((), ("--report", bench.folder / "report.html"))
+    )
+    row("50 fits", f"{plain:.2f} s", f"with --report {shown:.2f} s ({shown / plain - 1:+.0%})")
     axes = (
         hist.axis.Regular(15, 2000, 17_000, name="B_PT"),
         hist.axis.Regular(10, 2, 5, name="B_ETA"),
@@ -276,14 +257,14 @@ def cluster(bench):
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "--interface":
-        run_interface(sys.argv[2], sys.argv[3:])
+    if sys.argv[1] == "--variations":
+        fill_variations(int(sys.argv[2]), sys.argv[3])
     else:
         bench = Bench(__doc__)
         for part in (
             filling,
             warm,
-            interfaces,
+            variations,
             many_lines,
             adjusting,
             growth,

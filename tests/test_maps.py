@@ -20,7 +20,7 @@ from maps import scores, sparse_bins
 import coffea_tistos as ct
 from coffea_tistos import toys
 from coffea_tistos.maps.exports import write_corrections
-from coffea_tistos.maps.weighting import combined
+from coffea_tistos.maps.weighed import combined
 
 pytestmark = pytest.mark.filterwarnings("ignore:Missing cross-reference")
 EDGES = [0, 20, 30, 45, 1e4]

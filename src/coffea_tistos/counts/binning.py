@@ -20,14 +20,16 @@ _MAX_TABLE = 2**16
 
 def flat_bin(axes: Sequence[Axis], columns: Sequence[Array], *, clamp: bool = False) -> Array:
     """Each row's bin in flattened order, or -1. With `clamp`, the nearest bin on ordered axes."""
-    flat, inside = np.zeros(len(columns[0]), int), np.ones(len(columns[0]), bool)
+    flat, inside = np.zeros(len(columns[0]), np.int32), np.ones(len(columns[0]), bool)
     for axis, values in zip(axes, columns, strict=True):
-        number = bin_number(axis, values).astype(int)
+        number = bin_number(axis, values)
         if clamp and not is_category(axis):
-            number = np.where(np.isnan(values), 0, number.clip(1, len(axis)))
+            number = number.clip(1, len(axis)) * (values == values)
         inside &= (number > 0) & (number <= len(axis))
-        flat = flat * len(axis) + number - 1
-    return np.where(inside, flat, -1)
+        flat *= len(axis)
+        flat += number
+        flat -= 1
+    return np.subtract((flat + 1) * inside, 1, dtype=np.intp)
 
 
 def bin_number(axis: Axis, values: Array) -> Array:

@@ -67,9 +67,11 @@ class Branches:
         is_counter = name not in self and name.startswith("n") and name[1:] in self
         if is_counter and hasattr(self.events, "layout") and self[name[1:]].ndim > 1:
             return ak.num(self[name[1:]], axis=1)
-        column = self.events
-        for key in self.path_of(name):
-            if column is not self.events and key not in getattr(column, "fields", ()):
+        if len(path := self.path_of(name)) > 1 and path == self.paths.get(name.replace(".", "_")):
+            return self.events[path]  # in one step, since coffea refuses a slimmed collection
+        column = self.events[path[0]]
+        for key in path[1:]:
+            if key not in getattr(column, "fields", ()):
                 raise unknown("branch", name, self)
             column = column[key]
         return column

@@ -1,7 +1,6 @@
 """Applying maps to another sample."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from operator import add
 from typing import Any, Literal
@@ -24,50 +23,15 @@ from ..stats import Array
 from ..tables import interval
 from . import errors
 from .averaging import Sums
+from .blocks import Blocks, Compute
 from .loading import Loader
-from .weighting import Combine, Legs, Weighed, Weighting
+from .weighed import Combine, Weighed
+from .weighting import Legs, Weighting
 
 MAX_REPLICAS = 1000
 
 
-@dataclass(frozen=True)
-class _Chunk:
-    """The rows are the candidates, or the events if their candidates are combined."""
-
-    weighting: Weighting
-    selector: Selector
-    columns: Columns
-
-    @cached_property
-    def _selected(self) -> Any:
-        return self.selector.select(self.columns)
-
-    @cached_property
-    def _slots(self) -> Array | None:
-        if not self.weighting.over_lists(self.columns):
-            return None
-        rows = np.flatnonzero(replace(self.selector, weights=()).select(self.columns).kept)
-        event = np.arange(self.columns.n_events).repeat(np.asarray(self.columns.counts))[rows]
-        position = np.arange(len(rows)) - np.searchsorted(event, event)
-        slots = np.full((position.max(initial=0) + 1, self.columns.n_events), -1)
-        slots[position, event] = rows
-        return slots
-
-    @cached_property
-    def weighed(self) -> Weighed:
-        return self.weighting.weigh(self.columns, self._slots)
-
-    def sums(self) -> Sums:
-        weights, kept = self._selected.weights, self._selected.kept
-        if self._slots is not None:
-            weights, kept = (np.append(own, False)[self._slots[0]] for own in (weights, kept))
-        return Sums.of(self.weighting, self.weighed, weights, kept, self._selected.flow)
-
-    def shaped(self, values: Array) -> Column:
-        return self.columns.shaped(values) if self._slots is None else values
-
-
-Each = Callable[[Callable[[_Chunk], Column]], Column]  # computes a column for all the events
+Each = Callable[[Callable[[Blocks], Column]], Column]  # computes a column for all the events
 
 
 class AppliedMap:
@@ -133,7 +97,7 @@ class AppliedMap:
         modes = errors.modes(self._weighting) if stat == "modes" else None
         n_modes = len(modes(self._weighting.maps[0])) if modes else 0
         names += ["unknown", *([f"stat_{i}" for i in range(n_modes)] if modes else ["stat"])]
-        found = self._each(partial(_variations, sources, modes))
+        found = self._each(partial(_varied, partial(_variations, sources, modes)))
         ups, downs = ([found[f"{i} {way}"] for i in range(len(names))] for way in "+-")
         if isinstance(found, ak.Array):  # coffea divides them in place
             ups, downs = ([np.array(own) for own in each] for each in (ups, downs))
@@ -159,10 +123,16 @@ class _LazyMap(AppliedMap):
         return "<a map that is yet to be applied>"
 
 
-def _variations(sources: errors.Changes, modes: errors.Changes | None, chunk: _Chunk) -> Column:
-    if chunk.shaped(value := (weighed := chunk.weighed).value).ndim > 1:
+def _varied(compute: Compute, blocks: Blocks) -> Column:
+    if blocks.has_lists:
         raise InputError("an event needs one weight; say how to `combine` its candidates")
-    least, most = weighed.bounds()
+    return ak.zip(blocks.computed(compute))
+
+
+def _variations(
+    sources: errors.Changes, modes: errors.Changes | None, weighed: Weighed
+) -> dict[str, Array]:
+    value, (least, most) = weighed.value, weighed.bounds()
     nominal = (least + most) / 2
     shifts = [*(errors.moved(weighed, sources) - value), (most - least) / 2]
     if modes:  # linear, so that they add in quadrature
@@ -173,7 +143,7 @@ def _variations(sources: errors.Changes, modes: errors.Changes | None, chunk: _C
     for i, pair in enumerate(pairs):
         for way, shift in zip("+-", pair, strict=True):
             found[f"{i} {way}"] = (nominal + np.nan_to_num(shift)).clip(0).astype(np.float32)
-    return ak.zip(found)
+    return found
 
 
 def apply_map(
@@ -225,22 +195,27 @@ def apply_map(
             define=to_definitions(define),
             candidates=among,
         )
-        chunk = partial(_Chunk, weighting, selector)
+        blocks = partial(Blocks, weighting, selector)
 
-        def each(compute: Callable[[_Chunk], Column]) -> Column:
-            return for_candidates(lambda columns: compute(chunk(columns)), source, selector)
+        def each(compute: Callable[[Blocks], Column]) -> Column:
+            return for_candidates(lambda columns: compute(blocks(columns)), source, selector)
 
         if lazy.is_lazy(source):
             if friend is not None:
                 raise InputError("write a friend tree from the files, not from dask-awkward")
             columns = lazy.zipped(lazy.needed(selector, Branches(source)))
-            sums = lazy.on_partitions(lambda own: chunk(selector.view(own)).sums(), columns)
-            return _LazyMap(lazy.summed(sums), each(_values), each, weighting)
+            sums = lazy.on_partitions(lambda own: blocks(selector.view(own)).summed()[0], columns)
+            values = each(lambda own: own.computed(_values)["value"])
+            return _LazyMap(lazy.summed(sums), values, each, weighting)
         total: list[Sums] = []
 
-        def summing(compute: Callable[[_Chunk], Column]) -> Iterator[Column]:
-            def both(columns: Columns) -> tuple[Sums, Column]:
-                return (own := chunk(columns)).sums(), compute(own)
+        def summing(compute: Compute) -> Iterator[dict[str, Column]]:
+            def both(columns: Columns) -> tuple[Sums, dict[str, Column]]:
+                if (own := blocks(columns)).has_lists and replicas:
+                    raise InputError(
+                        "replicas need one weight for each entry; say how to `combine`"
+                    )
+                return own.summed(compute)
 
             # Many replicas take much memory, and each thread would hold some.
             for sums, found in each_chunk(both, source, selector, 1 if replicas > 20 else None):
@@ -253,19 +228,25 @@ def apply_map(
 
         values = None
         if friend is None:
-            values = np.concatenate([*summing(_values)])
+            values = np.concatenate([own["value"] for own in summing(_values)])
         else:
             drawn = errors.replicas(weighting, replicas, seed) if replicas else None
-            write_friend(friend, summing(partial(_branches, name, drawn)), source)
+            branches = partial(_branches, name, *errors.sources(weighting), drawn)
+            write_friend(friend, summing(branches), source)
     return AppliedMap(total[0], values, each, weighting)
 
 
-def _values(chunk: _Chunk) -> Column:
-    return chunk.shaped(chunk.weighed.value)
+def _values(weighed: Weighed) -> dict[str, Array]:
+    return {"value": weighed.value}
 
 
-def _branches(name: str, replicas: errors.Changes | None, chunk: _Chunk) -> dict[str, Column]:
-    weighed, (names, sources) = chunk.weighed, errors.sources(chunk.weighting)
+def _branches(
+    name: str,
+    names: list[str],
+    sources: errors.Changes,
+    replicas: errors.Changes | None,
+    weighed: Weighed,
+) -> dict[str, Array]:
     found = {"": weighed.value} | dict(
         zip(("_low", "_high"), errors.interval(weighed), strict=True)
     )
@@ -278,7 +259,5 @@ def _branches(name: str, replicas: errors.Changes | None, chunk: _Chunk) -> dict
         ends = np.clip([varied, 2 * weighed.value - varied], 0, 1 if weighed.ceiling == 1 else None)
         found |= {f"{stem}_up": ends[0].astype("f4"), f"{stem}_down": ends[1].astype("f4")}
     if replicas:
-        if chunk.shaped(weighed.value).ndim > 1:
-            raise InputError("replicas need one weight for each entry; say how to `combine`")
         found["_replicas"] = errors.moved(weighed, replicas).T
-    return {name + suffix: chunk.shaped(own) for suffix, own in found.items()}
+    return {name + suffix: own for suffix, own in found.items()}

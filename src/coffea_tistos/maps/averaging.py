@@ -10,13 +10,15 @@ from ..efficiency.estimate import Estimate
 from ..efficiency.propagation import linear
 from ..efficiency.uncertain import Link, Origin
 from ..errors import InputError
-from ..stats import Array
+from ..stats import Array, inner
 from ..tables import SCALE_FACTOR
 from . import errors
 from .kinds import BinnedMap
-from .weighting import Weighed, Weighting
+from .weighed import Weighed
+from .weighting import Weighting
 
 OUTSIDE, UNDEFINED = "lie outside the map", "lie in undefined bins"
+FAILED, UNWEIGHABLE = "fail the cuts", "have a NaN or infinite weight"
 
 
 @dataclass(frozen=True)
@@ -30,37 +32,41 @@ class Sums:
 
     @classmethod
     def of(
-        cls, weighting: Weighting, weighed: Weighed, w: Array, kept: Array, flow: CutFlow
+        cls, weighting: Weighting, varied: errors.Changes, weighed: Weighed, w: Array, kept: Array
     ) -> "Sums":
+        """`varied` are the weighting's `errors.variations`."""
         known = kept & np.isfinite(weighed.value)
         w, value = np.where(kept, w, 0), np.where(known, weighed.value, 0)
-        ends = (
-            np.sort(w * np.array(weighed.bounds()), axis=0)
-            if (known != kept).any()
-            else [w * value] * 2
+        ends = [w * value] * 2
+        if (known != kept).any():
+            least, most = (w * own for own in weighed.bounds())
+            ends = [np.minimum(least, most), np.maximum(least, most)]
+        bounds, w = np.array([own.sum() for own in (w, *ends)]), w * known
+        moments = np.array(
+            [[own.sum(), inner(own, value), inner(own * value, value)] for own in (w, w**2)]
         )
-        bounds, w = np.array([w.sum(), *np.sum(ends, axis=1)]), w * known
-        moments = np.array([[own.sum(), own @ value, own @ value**2] for own in (w, w**2)])
         slopes = {id(own): np.zeros(own.estimate.value.size) for own in weighting.maps}
-        for own, index, slope in weighed.slopes():
+        for own, index, slope in weighed.slopes:
             slopes[id(own)] += np.bincount(
                 index.ravel(), (w[:, None] * slope).ravel(), len(slopes[id(own)])
             )
-        shifts = (
-            np.nan_to_num(errors.moved(weighed, errors.variations(weighting)[1], float) - value) @ w
-        )
+        shifts = inner(np.nan_to_num(errors.moved(weighed, varied, float) - value), w)
         outside = kept & np.any([leaf.points.bin < 0 for leaf in weighed.leaves], axis=0)
-        tally = {
-            "fail the cuts": len(kept)
-            - kept.sum()
-            - (lost := sum(flow.lost_to(Loss.UNDEFINED).values())),
-            OUTSIDE: outside.sum(),
-            UNDEFINED: (kept & ~known & ~outside).sum(),
-            "have a NaN or infinite weight": lost,
-            "averaged": known.sum(),
+        rows = {
+            FAILED: ~kept,
+            OUTSIDE: outside,
+            UNDEFINED: kept & ~known & ~outside,
+            UNWEIGHABLE: False,
+            "averaged": known,
         }
-        counted = Counter({what: int(n) for what, n in tally.items()})
+        counted = Counter({what: int(np.count_nonzero(own)) for what, own in rows.items()})
         return cls(weighting, moments, bounds, [*slopes.values()], shifts, counted)
+
+    def explained(self, flow: CutFlow) -> "Sums":
+        """With the cause of those that were not kept."""
+        lost, tally = sum(flow.lost_to(Loss.UNDEFINED).values()), self.tally.copy()
+        tally.update({FAILED: -lost, UNWEIGHABLE: lost})
+        return replace(self, tally=tally)
 
     def __add__(self, other: "Sums") -> "Sums":
         ours, theirs = ([own.estimate.key for own in s.weighting.maps] for s in (self, other))

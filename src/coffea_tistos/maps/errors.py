@@ -1,15 +1,17 @@
 """The errors of each candidate's weight: its interval, its replicas, and its variations."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from ..efficiency.estimate import Estimate
 from ..efficiency.shifts import Shift, by_source, filled
-from ..efficiency.uncertain import MAX_MODES, Link, Sparse, measured, terms_of
-from ..stats import Array, z_score
+from ..efficiency.uncertain import MAX_MODES, Link, measured, terms_of
+from ..stats import Array, in_strips, z_score
 from .kinds import BinnedMap, Map
-from .weighting import Weighed, Weighting
+from .weighed import Weighed
+from .weighting import Weighting
 
 BLOCK = 2**21  # numbers in memory at a time
 Changes = Callable[[Map], Array]  # of a map's flattened numbers, with one more axis first
@@ -17,30 +19,43 @@ Changes = Callable[[Map], Array]  # of a map's flattened numbers, with one more 
 
 def interval(weighed: Weighed) -> list[Array]:
     """Each weight's statistical bounds. Two particles in one bin share its error."""
-    from scipy.sparse import csr_array
-
     (first, points), *others = weighed.leaves
     if not others and isinstance(first, BinnedMap) and not first.interpolate:
         return [
             np.append(own, np.nan)[points.bin] for own in (first.nominal.low, first.nominal.high)
         ]
-    n, matrices = len(weighed.value), dict[bytes, tuple[Estimate, Sparse]]()
-    for each, index, slope in weighed.slopes():
-        where = np.arange(n).repeat(index.shape[1]), index.ravel()
-        matrix = csr_array((slope.ravel(), where), (n, (own := each.estimate).value.size))
-        matrices[own.key] = own, matrix + matrices[own.key][1] if own.key in matrices else matrix
-    squares = np.zeros((2, n))
-    for own, by in matrices.values():
-        z, halves = z_score(own.confidence), [own.value - own.low, own.high - own.value]
-        alone = np.nan_to_num(halves).reshape(2, -1) ** 2 - z**2 * own.shared_variance
-        squares += (by.maximum(0).power(2) @ alone.T + by.minimum(0).power(2) @ alone[::-1].T).T
-        step = BLOCK // max(len(own.coupling), 1)
-        for rows in (slice(start, start + step) for start in range(0, n, step)):
-            shared = by[rows] @ own.flat_factors
-            squares[:, rows] += z**2 * ((shared @ own.coupling) * shared).sum(axis=1)
-    down, up = np.sqrt(squares.clip(0))
+    by_estimate = defaultdict(list)
+    for each, numbers, slope in weighed.slopes:
+        by_estimate[each.estimate.key].append((each.estimate, numbers, slope))
+    squares = sum(_squares(*zip(*own, strict=True)) for own in by_estimate.values())
+    down, up = np.sqrt(np.maximum(squares, 0)).T
     ceiling = 1 if weighed.ceiling == 1 else np.inf
     return [(weighed.value - down).clip(0), (weighed.value + up).clip(max=ceiling)]
+
+
+def _squares(
+    estimates: Sequence[Estimate], numbers: Sequence[Array], slopes: Sequence[Array]
+) -> Array:
+    """Of the two halves of each weight's interval, due to the leaves that have one estimate."""
+    from scipy.sparse import csr_array
+
+    own, slope, n = estimates[0], np.hstack(slopes), len(slopes[0])
+    starts, size = np.arange(n + 1, dtype=np.int32) * slope.shape[1], own.value.size
+    by = csr_array((slope.ravel(), np.hstack(numbers, dtype=np.int32).ravel(), starts), (n, size))
+    by.sum_duplicates()
+    z, halves = z_score(own.confidence), [own.value - own.low, own.high - own.value]
+    alone = (np.nan_to_num(halves).reshape(2, -1) ** 2 - z**2 * own.shared_variance).T
+    # Where a weight falls as a number rises, the halves of that number change places.
+    signed = 2 * by.indices + (by.data < 0)
+    both = np.hstack([alone, alone[:, ::-1]]).reshape(-1, 2)
+    squares = csr_array((by.data**2, signed, by.indptr), (n, 2 * size)) @ both
+    if len(own.coupling):
+        step = BLOCK // len(own.coupling)
+        for rows in (slice(start, start + step) for start in range(0, n, step)):
+            shared = by[rows] @ own.flat_factors
+            variance = np.einsum("nf,nf->n", in_strips(shared, own.coupling), shared)
+            squares[rows] += z**2 * variance[:, None]
+    return squares
 
 
 def moved(weighed: Weighed, changes: Changes, dtype: type = np.float32) -> Array:

@@ -1,11 +1,10 @@
-"""A candidate's weight from several maps and particles, and how it follows those maps."""
+"""Which maps make a weight, and how they combine for several particles."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import mul
-from typing import Any, Literal, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,30 +14,12 @@ from ..settings import Quantity, Several
 from ..settings.base import listed
 from ..settings.quantity import QuantityLike, to_quantities
 from ..stats import Array
-from .kinds import Map, Points
+from .kinds import Map
 from .loading import Loaded, Loader
 from .rebinned import centres_of
+from .weighed import MAX_FACTOR, Combine, Leaf, Term, Weighed
 
-Combine = Literal["any", "all", "asymmetric"]
 Legs = Sequence[Several[QuantityLike]]
-MAX_FACTOR = 2.0  # what a scale factor that is unknown can be
-STEP = 1e-6
-
-
-def combined(how: Combine, legs: Sequence[Sequence[Array]]) -> Any:
-    """Of independent particles. For "asymmetric" each has its chances for the high and low leg."""
-    if how == "all":
-        return reduce(mul, (leg[0] for leg in legs), 1.0)
-    fired: Any = 0.0
-    none, only_low, one_high = np.array([1.0, 0, 0])  # sums of products leave a 0 exact
-    for high, *low in legs:
-        if how == "any":
-            fired = fired + (1 - fired) * high
-            continue
-        fired = fired + one_high * low[0] + only_low * high
-        one_high = one_high * (1 - low[0]) + none * high
-        none, only_low = none * (1 - low[0]), only_low * (1 - high) + none * (low[0] - high)
-    return fired
 
 
 class Leg(NamedTuple):
@@ -135,50 +116,6 @@ def _leg(maps: tuple[Map, ...], variables: tuple[Quantity, ...]) -> Leg:
     return Leg(maps, variables)
 
 
-class Leaf(NamedTuple):
-    map: Map
-    points: Points
-
-
-@dataclass(frozen=True)
-class Weighed:
-    """The weights of one chunk. `formula` makes them from the values of the `leaves`."""
-
-    leaves: list[Leaf]
-    formula: Callable[[Sequence[Array]], Array]
-    value: Array
-    is_below: list[bool]  # whether each leaf is in a denominator
-    ceiling: float
-
-    def bounds(self) -> list[Array]:
-        """Between which a weight lies, whatever the values that are unknown."""
-
-        def bound(is_upper: bool) -> Array:
-            ends = (
-                np.nan_to_num(
-                    own.value,
-                    nan=(is_upper != is_below) * (1 if each.is_efficiency else MAX_FACTOR),
-                )
-                for (each, own), is_below in zip(self.leaves, self.is_below, strict=True)
-            )
-            found = np.nan_to_num(self.formula([*ends]), nan=is_upper * self.ceiling)
-            return np.where(np.isnan(self.value), found.clip(0, self.ceiling), self.value)
-
-        return [bound(False), bound(True)] if np.isnan(self.value).any() else [self.value] * 2
-
-    def slopes(self) -> Iterator[tuple[Map, Array, Array]]:
-        """For each leaf: which numbers of its map move each weight, and by how much."""
-        values = [leaf.points.value for leaf in self.leaves]
-        for i, (each, own) in enumerate(self.leaves):
-            step = STEP * np.where(own.value > 0, own.value, 1) if any(self.is_below) else 1
-            moved = self.formula([*values[:i], own.value + step, *values[i + 1 :]])
-            yield each, own.numbers, np.nan_to_num((moved - self.value) / step)[:, None] * own.slope
-
-    def moved(self, changes: Callable[[Map], Array]) -> Array:
-        """The weights for changes of each map's numbers, with one more axis first."""
-        return self.formula([own.moved(changes(each)) for each, own in self.leaves])
-
-
 @dataclass(frozen=True)
 class Weighting:
     """The product of the `factors`."""
@@ -221,58 +158,24 @@ class Weighting:
             raise InputError("each factor must `combine` the collection, or none")
         return columns.counts is not None and each == {True}
 
-    def weigh(self, columns: Columns, slots: Array | None) -> Weighed:
+    def weigh(self, values: Callable[[Quantity], Array], slots: Array | None) -> Weighed:
         """`slots` has the rows of each event's first, second, ... candidate, or -1."""
         leaves: list[Leaf] = []
-        is_below: list[bool] = []
 
-        def added(leg: Leg, how: Combine, side: int) -> Iterator[list[int]]:
-            found = [own.at([*map(columns.values, leg.variables)]) for own in leg.maps]
+        def added(leg: Leg, how: Combine) -> Iterator[list[int]]:
+            found = [own.at([*map(values, leg.variables)]) for own in leg.maps]
             for rows in [None] if slots is None else slots:
                 taken = (own if rows is None else own.taken(rows, how == "all") for own in found)
                 leaves.extend(map(Leaf, leg.maps, taken))
-                is_below.extend([side == 1] * len(found))
                 yield list(range(len(leaves) - len(found), len(leaves)))
 
-        plan = [
-            (
-                how,
-                [
-                    [own for leg in legs for own in added(leg, how, i)]
-                    for i, legs in enumerate(f.sides)
-                ],
-            )
-            for f in self.factors
-            for how in [f.combine or "all"]
-        ]
+        def term_of(factor: Factor) -> Term:
+            how = factor.combine or "all"
+            sides = [[own for leg in legs for own in added(leg, how)] for legs in factor.sides]
+            return Term(how, sides, [leaf.points.value for leaf in leaves])
 
-        nominal: dict[int, tuple[Array, Array]] = {}  # a change cannot define a ratio, or undo one
-
-        @np.errstate(all="ignore")
-        def formula(values: Sequence[Array]) -> Array:
-            total: Any = 1.0
-            for k, (how, sides) in enumerate(plan):
-                own, *below = (
-                    combined(how, [[values[i] for i in leg] for leg in s]) for s in sides
-                )
-                if below:  # what can fire in neither sample needs no correction
-                    ratio = np.where(
-                        below[0] > 0, own / below[0], np.where(own == below[0], 1, np.nan)
-                    )
-                    first, is_dead = nominal.setdefault(k, (ratio, below[0] == 0))
-                    own = np.where(
-                        is_dead | (np.isnan(ratio) & np.isfinite(own + below[0])), first, ratio
-                    ).clip(0)
-                total = total * own
-            return total
-
-        return Weighed(
-            leaves,
-            formula,
-            formula([own.points.value for own in leaves]),
-            is_below,
-            1 if self.is_efficiency else MAX_FACTOR,
-        )
+        terms = [*map(term_of, self.factors)]
+        return Weighed(leaves, terms, 1 if self.is_efficiency else MAX_FACTOR)
 
 
 def _is_factor(entry: object) -> bool:

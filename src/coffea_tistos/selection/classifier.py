@@ -23,7 +23,7 @@ from ..settings import Events, Files
 from ..settings.base import Takes, anchored
 from ..settings.pairs import CandidatesLike, Pairs, Particles, stored_form, to_candidates
 from ..settings.quantity import DefineLike, to_definitions
-from ..stats import Array, hash_rows
+from ..stats import Array, hash_rows, in_strips
 
 Transform = Literal["decorrelate", "pca", "gaussian"]
 Fitted = dict[str, Any]
@@ -48,7 +48,7 @@ def apply_transforms(fitted: Sequence[Fitted], inputs: Array) -> Array:
             inputs = np.column_stack([np.interp(*column) for column in columns])
         else:
             # A missing input counts as its mean, or it would take all the others with it.
-            inputs = np.nan_to_num(inputs - np.array(step["mean"])) @ np.array(step["matrix"])
+            inputs = in_strips(np.nan_to_num(inputs - step["mean"]), np.array(step["matrix"]))
     return inputs
 
 

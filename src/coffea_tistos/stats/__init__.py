@@ -6,6 +6,8 @@ from .arrays import (
     effective_size,
     finite_edges,
     hash_rows,
+    in_strips,
+    inner,
     normalised,
     ratio_or_zero,
     rebinned,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Sums = TypeVar("Sums", float, Array)
+_UNTHREADED = 2**18  # multiplications
 
 
 def effective_size(total: Sums, variance: Sums) -> Sums:
@@ -22,6 +23,18 @@ def normalised(contents: Array) -> Array:
 
 def ratio_or_zero(above: Array, below: Array) -> Array:
     return np.divide(above, below, out=np.zeros_like(above), where=below != 0)
+
+
+def inner(first: Array, second: Array) -> Array:
+    """As `np.inner`, for the work on chunks: after a call, BLAS's threads spin beside ours."""
+    sums = np.einsum("in,jn->ij", *np.atleast_2d(first, second))
+    return sums.reshape(first.shape[:-1] + second.shape[:-1])
+
+
+def in_strips(rows: Array, matrix: Array) -> Array:
+    """As `rows @ matrix`, in products that are too small for BLAS to start its threads."""
+    size = max(_UNTHREADED // max(matrix.size, 1), 64)
+    return np.concatenate([own @ matrix for own in np.split(rows, range(size, len(rows), size))])
 
 
 def diagonal_blocks(first: Array, second: Array) -> Array:

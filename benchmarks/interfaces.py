@@ -1,0 +1,81 @@
+"""One sideband job as a whole process: through each interface, and from a server."""
+
+import asyncio
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+from harness import TISTOS, Bench, row, timed
+
+import coffea_tistos as ct
+
+JOB = Path(__file__).with_name("runner_job.py")
+LATENCY = 0.02
+
+
+def processes(bench):
+    for module in ("coffea_tistos.measurement", "coffea_tistos.measurement, coffea.processor"):
+        row(
+            f"import {module}",
+            f"{timed(sys.executable, '-c', f'import {module}', repeats=5).seconds:.2f} s",
+        )
+    for sample in ("1 M", "20 M in 8 files", "2 M in 40 wide files"):
+        paths, output = bench.toy_sample(sample), bench.folder / "ours.json"
+        base = timed(
+            TISTOS, "sideband", *bench.flags("sideband", paths), "--output", output, repeats=5
+        )
+        cells = [f"command line {base.seconds:.2f} s"]
+        flags = *bench.flags("sideband", paths), "--processes", 2, "--output", output
+        cells.append(
+            f"with --processes 2 {timed(TISTOS, 'sideband', *flags, repeats=5).seconds:.2f} s"
+        )
+        for name in ("Runner", "embedded", "dask-awkward"):
+            run = timed(sys.executable, JOB, name, *paths, repeats=5)
+            np.testing.assert_allclose(
+                float(run.output.split()[-1]), ct.Result.load(output).tos.total.value
+            )
+            cells.append(f"{name} {run.seconds:.2f} s ({run.seconds / base.seconds:.1f}x)")
+        alone = timed(sys.executable, JOB, "only reading", *paths, repeats=2)
+        row(sample, *cells, f"a Runner that only reads {alone.seconds:.2f} s")
+
+
+def serve(folder):
+    """On the loopback interface, with ranges. Returns its URL."""
+    from aiohttp import web
+
+    async def answer(request):
+        await asyncio.sleep(LATENCY)
+        return web.FileResponse(folder / request.match_info["path"])
+
+    async def start():
+        application = web.Application()
+        application.router.add_get("/{path:.*}", answer)
+        await (runner := web.AppRunner(application)).setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        return f"http://127.0.0.1:{runner.addresses[0][1]}"
+
+    url = (loop := asyncio.new_event_loop()).run_until_complete(start())
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return url
+
+
+def remote(bench):
+    url, output = serve(bench.folder), bench.folder / "ours.json"
+    for name in ("1 M", "20 M in 8 files", "2 M in 40 wide files"):
+        paths, found = bench.toy_sample(name), []
+        for own in (paths, [f"{url}/{path.relative_to(bench.folder)}" for path in paths]):
+            run = timed(
+                TISTOS, "sideband", *bench.flags("sideband", own), "--output", output, repeats=3
+            )
+            found.append((run.seconds, ct.Result.load(output).tos.total.value))
+        (local, first), (served, second) = found
+        np.testing.assert_allclose(first, second)
+        row(name, f"local {local:.2f} s", f"served {served:.2f} s ({served / local:.1f}x)")
+
+
+if __name__ == "__main__":
+    bench = Bench(__doc__)
+    for part in (processes, remote):
+        if bench.wants(part.__name__):
+            part(bench)
