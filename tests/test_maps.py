@@ -372,3 +372,34 @@ def test_a_processor_can_return_a_map_on_dask(nano):
     lazy, eager = (ct.apply_map(DATA, events_of(nano, mode).Electron) for mode in ("dask", "eager"))
     (found,) = dask.compute({"trigger": lazy}, scheduler="sync")
     assert found["trigger"].average.value == pytest.approx(eager.average.value)
+
+
+@pytest.mark.parametrize("combine", [None, "any"])
+def test_blocks_of_rows_change_nothing(nano, tmp_path, monkeypatch, combine):
+    ratio = ct.scale_factor(measured([0.2, np.nan, 0.8, 0.9]), SIMULATED)
+    how = {"candidates": "Electron", "cuts": "Electron_cutBased > 1", "weights": "PV_npvs"}
+    found = []
+    for rows in (10**6, 101):
+        monkeypatch.setattr("coffea_tistos.maps.blocks.ROWS", rows)
+        applied = ct.apply_map(ratio, nano, combine=combine, friend=tmp_path / "f.root", **how)
+        found.append((repr(applied), uproot.open(tmp_path / "f.root")["friend"].arrays()))
+    assert found[0][0] == found[1][0]
+    assert ak.array_equal(found[0][1], found[1][1], equal_nan=True)
+
+
+@pytest.mark.parametrize("combine", ["any", "all", "asymmetric"])
+def test_the_interval_of_a_weight_is_the_scatter_of_its_replicas(tmp_path, combine):
+    chances = (
+        [0.2, 0.5, 0.8, 0.9],
+        [0.3, 0.6, 0.85, 0.95],
+        [0.6, 0.85, 0.9, 0.92],
+        [0.7] + [0.96] * 3,
+    )
+    each = [measured(own, 20_000) for own in chances]
+    ratios = ct.scale_factor(*each[:2]), ct.scale_factor(*each[2:])
+    trigger = {"map": [*ratios] if combine == "asymmetric" else ratios[0], "combine": combine} | TWO
+    path = tmp_path / "friend.root"
+    ct.apply_map([trigger, each[0]], PAIRS, variables="a", friend=path, name="w", replicas=1000)
+    found = uproot.open(path)["friend"].arrays(library="np")
+    halves = (found["w_high"] - found["w_low"]) / 2
+    np.testing.assert_allclose(halves, found["w_replicas"].std(axis=1), rtol=0.07)

@@ -197,3 +197,15 @@ def test_real_files_need_no_tree_and_have_cross_references(shared, name):
     jets, index = arrays["Jet_pt"].array(), arrays["Muon_jetIdx"].array()
     measurement = ct.Measurement(trigger=ct.PassFail(near_a_hard_jet), candidates="Muon")
     assert measurement.read(folder / name).values[1] == ak.sum(jets[index[index >= 0]] > 30)
+
+
+def test_a_collection_that_was_slimmed_to_one_branch(tmp_path):
+    events = ct.toys.nanoaod(N)
+    ct.toys.write_tree(path := str(tmp_path / "slim.root"), events, "Events")
+    own = ct.Measurement(trigger=ct.PassFail("PV_npvs > 25"))
+    options = {"schemaclass": NanoAODSchema, "metadata": {"dataset": "data"}}
+    for mode in ("virtual", "dask"):
+        found = own.fill(
+            NanoEventsFactory.from_root({path: "Events"}, mode=mode, **options).events()
+        )
+        assert_same_counts(dask.compute(found, scheduler="sync")[0], own.fill(events))

@@ -155,3 +155,13 @@ def test_columns_go_by_name_and_are_no_rows():
     assert ct.separation_power(first, second[["b", "a"]]) < 0.1
     with pytest.raises(ct.InputError, match="2 rows and 3,000 columns"):
         ct.separation_power([first.a, first.b], [second.a, second.b])
+
+
+def test_large_samples_in_a_repeating_order():
+    """Their cells are found on a part of them, which must not follow that order."""
+    rng, n = np.random.default_rng(3), 400_000
+    humps, weights = np.tile([0, 40], n // 2), rng.uniform(0.5, 1.5, n)
+    first, second = (rng.normal(shift + humps) for shift in (0, 1))
+    assert ct.separation_power(ct.Sample(first, weights), second) == pytest.approx(0.4517, abs=0.01)
+    first, second = (rng.normal([shift, shift], size=(n, 2)) for shift in (0, 2**0.5))
+    assert ct.separation_power(first, second) == pytest.approx(0.7419, abs=3e-3)

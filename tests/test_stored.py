@@ -1,17 +1,21 @@
 """Files that earlier releases wrote. They are never regenerated; a new format adds a new sample."""
 
 import json
+import math
 import shutil
+import struct
 
 import correctionlib
 import numpy as np
 import pytest
 from helpers import ROOT
+from hypothesis import given, strategies as st
 
 import coffea_tistos as ct
 from coffea_tistos import toys
 from coffea_tistos.files import plain
 from coffea_tistos.output.results import to_dict
+from coffea_tistos.stats import hash_rows
 
 STORED = ROOT / "tests/stored"
 
@@ -106,3 +110,17 @@ def test_adjustment_1():
     events = {"x": np.arange(40) % 2, "i": np.arange(40) % 3 == 0, "t": np.arange(40) % 5 > 1}
     result = own.estimate(own.replace(adjustment=STORED / "adjustment_1.json").fill(events))
     assert result.tos.total.value == pytest.approx(0.533184, abs=1e-5)
+
+
+@given(st.lists(st.floats() | st.integers(-(2**53), 2**53).map(float), min_size=1, max_size=3))
+def test_the_hash_that_gives_stored_models_their_folds_is_splitmix64(row):
+    state = 0
+    for value in row:
+        is_whole = value.is_integer() and abs(value) < 2**63
+        packed = struct.pack("<d", math.nan if math.isnan(value) else value)
+        bits = int(value) if is_whole else int.from_bytes(packed, "little")
+        state = (state + bits + 0x9E3779B97F4A7C15) % 2**64
+        state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        state = (state ^ state >> 27) * 0x94D049BB133111EB % 2**64
+        state ^= state >> 31
+    assert hash_rows(np.array([row]).T).tolist() == [state]

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..files import PathLike, plain, read_json, write_json
-from ..stats import Array, hash_rows
+from ..stats import Array, hash_rows, quick_hash
+from ..stats.levels import level_finder
 from ..stats.logistic import expit
-from .binning import finder
 
 KIND, FORMAT = "an adjustment", 1
 _BLOCK = 2**15
@@ -25,15 +25,6 @@ def as_numbers(values: Array) -> Array:
         return values
     names, index = np.unique(values, return_inverse=True)
     return np.array([zlib.crc32(str(name).encode()) for name in names], float)[index]
-
-
-def _hash(columns: Sequence[Array]) -> Array:
-    combined = np.zeros(len(columns[0]), np.uint64)
-    for values in columns:
-        combined += values.astype(float, copy=False).view(np.uint64)
-        combined ^= combined >> np.uint64(29)
-        combined *= np.uint64(0x9E3779B97F4A7C15)
-    return combined ^ combined >> np.uint64(32)
 
 
 class Inputs(NamedTuple):
@@ -49,24 +40,11 @@ class Inputs(NamedTuple):
 
     def families(self) -> Array:
         """A number that the clones of a candidate share, and that gives their fold."""
-        return _hash(self.event or [*self.variables.values()]).astype(np.uint16)
+        return quick_hash(self.event or [*self.variables.values()]).astype(np.uint16)
 
     def keys(self) -> Array:
         """Those with the lowest are learned from."""
-        return hash_rows([_hash([*self.variables.values(), *self.mass, *self.event])])
-
-
-def level_finder(edges: Array) -> Callable[[Array], Array]:
-    """The level between these edges. Undefined values have one more."""
-    find = finder(edges)
-
-    def levels(values: Array) -> Array:
-        found = find(values.astype(float, copy=False)).astype(np.intp)
-        if values.dtype.kind == "f":
-            found[np.isnan(values)] = len(edges) + 1
-        return found
-
-    return levels
+        return hash_rows([quick_hash([*self.variables.values(), *self.mass, *self.event])])
 
 
 class Marks(NamedTuple):

@@ -3,7 +3,7 @@
 The index is found once and shared by all measurements of a pass, which `hist.fill` cannot do.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import hist
 import numpy as np
@@ -12,10 +12,9 @@ from ..errors import InputError
 from ..expressions.values import no_numbers
 from ..settings import Axis, is_category
 from ..stats import Array
+from ..stats.levels import finder
 
 _BLOCK = 2**16
-_FEW_EDGES = 24
-_MAX_TABLE = 2**16
 
 
 def flat_bin(axes: Sequence[Axis], columns: Sequence[Array], *, clamp: bool = False) -> Array:
@@ -62,29 +61,3 @@ def edge_positions(axis: Axis, edges: Sequence[float] | Array) -> Array:
             problem = f"{edge:g} is not an edge of the {axis.name} axis that was filled"
             raise InputError(f"{problem} (nearest: {near}); declare it before filling")
     return positions
-
-
-def finder(edges: Array) -> Callable[[Array], Array]:
-    """`searchsorted`, which is slow on unordered values, or a quicker equivalent."""
-
-    def by_counting(values: Array) -> Array:
-        number = np.zeros(len(values), np.uint8)
-        for edge in edges:
-            number += (values >= edge).view(np.uint8)
-        return number
-
-    if len(edges) <= _FEW_EDGES:
-        return by_counting
-    step = np.diff(edges).min() / 2
-    if not edges[-1] - edges[0] < _MAX_TABLE * step:
-        return lambda values: np.searchsorted(edges, values, side="right")
-    # A grid finer than any bin leaves at most one edge to compare with.
-    grid = np.arange(edges[0] - 2 * step, edges[-1] + 2 * step, step)
-    table, upper = np.searchsorted(edges, grid - step / 2, side="right"), np.append(edges, np.nan)
-
-    def by_table(values: Array) -> Array:
-        slot = np.fmin(np.fmax((values - grid[0]) / step, 0), len(grid) - 1).astype(np.intp)
-        number = table.take(slot)
-        return (number + (values >= upper.take(number))).astype(np.int32)
-
-    return by_table

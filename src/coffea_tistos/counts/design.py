@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..stats import Array, z_score
-from .adjustment import level_finder
+from ..stats.levels import level_finder
 
 LEVELS, FEW_LEVELS, DEGREE = 64, 12, 6
 ENOUGH = 50_000  # rows, to find the levels

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..settings import label_of
-from ..stats import Array, hash_rows
+from ..stats import Array, distinct, hash_rows
 from .adjustment import Marks
 from .cells import Cell
 from .columns import Columns
@@ -61,12 +61,6 @@ def event_hashes(recipe: Recipe, columns: Columns) -> Array:
             cause = "is missing" if np.isnan(own).any() else "is too large for its floating type"
             raise InputError(f"the event id {label_of(part)} {cause} for some candidates")
     return hash_rows(ids)
-
-
-def distinct(hashes: Array) -> Array:
-    """Several times quicker than `np.unique`."""
-    ordered = np.sort(hashes)
-    return np.append(ordered[:1], ordered[1:][np.diff(ordered) > 0])
 
 
 def group_events(recipe: Recipe, columns: Columns, kept: Array, entries: Entries) -> Grouped:

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..settings import Flags
-from ..stats import Array, z_score
-from .adjustment import level_finder
+from ..stats import Array, inner, z_score
+from ..stats.levels import level_finder
 from .columns import Columns
 
 Evidence = dict[str, list[float]]  # by "test:subject"; the lists add
@@ -59,8 +59,10 @@ def _slopes(part: Part, flag: Array, variables: Array) -> Slopes:
     chance, centred = mean(flag), np.array([own - mean(own) for own in variables])
     pulls = weights * (flag - chance)
     each = weights, weights * chance * (1 - chance), pulls**2
-    spread, information, noise = ((centred * own) @ centred.T for own in each)
-    return Slopes(centred @ pulls, spread, information, noise, weights.sum(), weights @ flag)
+    spread, information, noise = (inner(centred * own, centred) for own in each)
+    return Slopes(
+        inner(centred, pulls), spread, information, noise, weights.sum(), inner(weights, flag)
+    )
 
 
 def _scores(columns: Columns, names: list[str], rows: Array) -> Iterator[tuple[str, Array]]:

@@ -78,9 +78,10 @@ def look(source: Source, keep: Keep, *, as_friend: bool = False) -> File | Unrea
 
 
 def _steps(boundaries: Iterable[int], start: int, stop: int, size: int) -> Iterable[Range]:
-    cuts = [start]
+    """About equally long, so that threads finish together."""
+    cuts, size = [start], (stop - start) // (-(-(stop - start) // size) or 1)
     for boundary in boundaries:
-        if boundary - cuts[-1] >= size and boundary < stop:
+        if boundary - cuts[-1] >= size and boundary < stop - size // 8:
             cuts.append(boundary)
     return pairwise([*cuts, stop]) if start < stop else ()
 

@@ -47,9 +47,7 @@ class Sums:
         )
         slopes = {id(own): np.zeros(own.estimate.value.size) for own in weighting.maps}
         for own, index, slope in weighed.slopes:
-            slopes[id(own)] += np.bincount(
-                index.ravel(), (w[:, None] * slope).ravel(), len(slopes[id(own)])
-            )
+            slopes[id(own)] += np.bincount(index.ravel(), (w * slope).ravel(), len(slopes[id(own)]))
         shifts = inner(np.nan_to_num(errors.moved(weighed, varied, float) - value), w)
         outside = kept & np.any([leaf.points.bin < 0 for leaf in weighed.leaves], axis=0)
         rows = {

@@ -43,19 +43,32 @@ class Curve:
         return f"{height} * ({CURVES[self.name]})"
 
     def __call__(self, x: Array, values: Array) -> Array:
-        known = dict(zip(self.parameters, np.moveaxis(values, -1, 0), strict=True)) | {"x": x}
-        columns = dict(zip(known, np.broadcast_arrays(*known.values()), strict=True))
-        found = evaluate(self.formula, lambda name, _: columns[name].ravel())
-        return found.reshape(columns["x"].shape)
+        return self._at(x, [*np.moveaxis(values, -1, 0)])
 
-    def slopes(self, x: Array, values: Array) -> Array:
-        """By each parameter, along a new last axis."""
-        here, found = self(x, values), []
+    def _at(self, x: Array, parameters: list[Array]) -> Array:
+        known = dict(zip(self.parameters, parameters, strict=True)) | {"x": np.asarray(x)}
+        shape = np.broadcast_shapes(*(own.shape for own in known.values()))
+        columns = {
+            name: own.item()
+            if own.size == 1 and name != "x"
+            else np.broadcast_to(own, shape).ravel()
+            for name, own in known.items()
+        }
+        return evaluate(self.formula, lambda name, _: columns[name]).reshape(shape)
+
+    def slopes(self, x: Array, values: Array, here: Array | None = None) -> Array:
+        """By each parameter, along a new last axis. `here` is the curve, if that is at hand."""
+        here, parts, found = (
+            self(x, values) if here is None else here,
+            [*np.moveaxis(values, -1, 0)],
+            [],
+        )
         for i, name in enumerate(self.parameters):
-            step = STEP * (values[..., 2] if name in ("threshold", "width") else np.ones(()))
-            moved = values + step[..., None] * (np.arange(values.shape[-1]) == i)
-            found.append((self(x, moved) - here) / step)
-        return np.stack(found, axis=-1)
+            step = STEP * (parts[2] if name in ("threshold", "width") else 1)
+            found.append(
+                (self._at(x, [*parts[:i], parts[i] + step, *parts[i + 1 :]]) - here) / step
+            )
+        return np.moveaxis(np.array(found), 0, -1)
 
     def reaches(self, fraction: float, values: Array) -> tuple[Array, Array]:
         """Where it has this fraction of its plateau, and the slopes of that by the parameters."""

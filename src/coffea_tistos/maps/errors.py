@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations, starmap
 
 import numpy as np
 
 from ..efficiency.estimate import Estimate
 from ..efficiency.shifts import Shift, by_source, filled
-from ..efficiency.uncertain import MAX_MODES, Link, measured, terms_of
+from ..efficiency.uncertain import MAX_MODES, Link, Sparse, Terms, Uncertain, measured, terms_of
 from ..stats import Array, in_strips, z_score
 from .kinds import BinnedMap, Map
 from .weighed import Weighed
@@ -27,35 +28,57 @@ def interval(weighed: Weighed) -> list[Array]:
     by_estimate = defaultdict(list)
     for each, numbers, slope in weighed.slopes:
         by_estimate[each.estimate.key].append((each.estimate, numbers, slope))
-    squares = sum(_squares(*zip(*own, strict=True)) for own in by_estimate.values())
+    linked = [_linked(*zip(*own, strict=True)) for own in by_estimate.values()]
+    squares = sum(starmap(_squares, linked))
+    for (one, by_one), (other, by_other) in combinations(linked, 2):
+        ours, theirs = _ancestors(one), _ancestors(other)
+        for key in ours.keys() & theirs.keys():  # as of a scale factor and its own denominator
+            root, pair = ours[key][0], (by_one @ ours[key][1], by_other @ theirs[key][1])
+            covariance = pair[0].multiply(pair[1]) @ root.noise + _through_factors(root, *pair)
+            squares += 2 * z_score(one.confidence) * z_score(other.confidence) * covariance[:, None]
     down, up = np.sqrt(np.maximum(squares, 0)).T
     ceiling = 1 if weighed.ceiling == 1 else np.inf
     return [(weighed.value - down).clip(0), (weighed.value + up).clip(max=ceiling)]
 
 
-def _squares(
+def _linked(
     estimates: Sequence[Estimate], numbers: Sequence[Array], slopes: Sequence[Array]
-) -> Array:
-    """Of the two halves of each weight's interval, due to the leaves that have one estimate."""
+) -> tuple[Estimate, Sparse]:
+    """The estimate that some leaves share, and the slopes as weights x its numbers."""
     from scipy.sparse import csr_array
 
-    own, slope, n = estimates[0], np.hstack(slopes), len(slopes[0])
-    starts, size = np.arange(n + 1, dtype=np.int32) * slope.shape[1], own.value.size
-    by = csr_array((slope.ravel(), np.hstack(numbers, dtype=np.int32).ravel(), starts), (n, size))
+    slope, index = np.vstack(slopes).T, np.vstack(numbers, dtype=np.int32).T
+    starts = np.arange(len(slope) + 1, dtype=np.int32) * slope.shape[1]
+    by = csr_array((slope.ravel(), index.ravel(), starts), (len(slope), estimates[0].value.size))
     by.sum_duplicates()
+    return estimates[0], by
+
+
+def _squares(own: Estimate, by: Sparse) -> Array:
+    """Of the two halves of each weight's interval."""
     z, halves = z_score(own.confidence), [own.value - own.low, own.high - own.value]
     alone = (np.nan_to_num(halves).reshape(2, -1) ** 2 - z**2 * own.shared_variance).T
     # Where a weight falls as a number rises, the halves of that number change places.
-    signed = 2 * by.indices + (by.data < 0)
     both = np.hstack([alone, alone[:, ::-1]]).reshape(-1, 2)
-    squares = csr_array((by.data**2, signed, by.indptr), (n, 2 * size)) @ both
-    if len(own.coupling):
-        step = BLOCK // len(own.coupling)
-        for rows in (slice(start, start + step) for start in range(0, n, step)):
-            shared = by[rows] @ own.flat_factors
-            variance = np.einsum("nf,nf->n", in_strips(shared, own.coupling), shared)
-            squares[rows] += z**2 * variance[:, None]
-    return squares
+    signed = by.data**2, 2 * by.indices + (by.data < 0), by.indptr
+    squares = type(by)(signed, (by.shape[0], len(both))) @ both
+    return squares + z**2 * _through_factors(own, by, by)[:, None] if len(own.coupling) else squares
+
+
+def _through_factors(own: Uncertain, first: Sparse, second: Sparse) -> Array:
+    """For each row, the covariance of two sums of its numbers that is due to what bins share."""
+    found, step = np.zeros(first.shape[0]), BLOCK // max(len(own.coupling), 1)
+    for rows in (slice(start, start + step) for start in range(0, len(found), step)):
+        ours = first[rows] @ own.flat_factors
+        theirs = ours if second is first else second[rows] @ own.flat_factors
+        found[rows] = np.einsum("nf,nf->n", in_strips(ours, own.coupling), theirs)
+    return found
+
+
+def _ancestors(own: Estimate) -> Terms:
+    """Itself, if it was measured."""
+    rows = np.arange(own.value.size)
+    return terms_of([Link(own, rows, rows, np.ones(len(rows)))], len(rows))
 
 
 def moved(weighed: Weighed, changes: Changes, dtype: type = np.float32) -> Array:
@@ -114,9 +137,7 @@ def variations(weighting: Weighting) -> tuple[list[str], Changes]:
 def modes(weighting: Weighting) -> Changes:
     """Independent statistical changes. Of too many, random ones stand for all."""
     estimates = [own.estimate for own in weighting.maps]
-    rows = [np.arange(own.value.size) for own in estimates]
-    links = (Link(own, i, i, np.ones(len(i))) for own, i in zip(estimates, rows, strict=True))
-    terms = [terms_of([link], len(link.ours)) for link in links]
+    terms = [*map(_ancestors, estimates)]
     roots = {root.key: root for own in terms for root, _ in measured(own) if (root.error > 0).any()}
     if sum(np.isfinite(root.value).sum() for root in roots.values()) > MAX_MODES:
         drawn = [own.deviations(MAX_MODES, 0) / np.sqrt(MAX_MODES) for own in estimates]

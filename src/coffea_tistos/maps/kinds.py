@@ -14,6 +14,7 @@ from ..efficiency.shifts import Shift
 from ..settings import Axis, is_category
 from ..settings.lookups import Correction
 from ..stats import Array, Status
+from ..stats.levels import finder
 from ..tables import SCALE_FACTOR
 from .exports import MODE
 from .rebinned import Cells, cells_of, centres_of, with_cells
@@ -21,7 +22,7 @@ from .turn_on import TurnOn
 
 
 class Points(NamedTuple):
-    """A `value` changes by its row of `slope` times those `numbers` of the estimate."""
+    """A `value` changes by its column of `slope` times those `numbers` of the estimate."""
 
     value: Array
     numbers: Array
@@ -32,8 +33,8 @@ class Points(NamedTuple):
     def taken(self, rows: Array, absent: float) -> "Points":
         """The row -1 is a particle that is not there."""
 
-        def picked(own: Array, blank: float = 0, axis: int = 0) -> Array:
-            return np.insert(own, own.shape[axis], blank, axis).take(rows, axis)
+        def picked(own: Array, blank: float = 0) -> Array:
+            return np.insert(own, own.shape[-1], blank, -1).take(rows, -1)
 
         parts = (
             picked(self.value, absent),
@@ -42,14 +43,14 @@ class Points(NamedTuple):
             picked(self.bin),
         )
         return Points(
-            *parts, self.exactly and (lambda changes: picked(self.moved(changes), absent, 1))
+            *parts, self.exactly and (lambda changes: picked(self.moved(changes), absent))
         )
 
     def moved(self, changes: Array) -> Array:
         """For changes of the estimate's flattened numbers, with one more axis first."""
         if self.exactly:
             return self.exactly(changes)
-        return self.value + np.einsum("cnk,nk->cn", changes[:, self.numbers], self.slope)
+        return self.value + np.einsum("ckn,kn->cn", changes[:, self.numbers], self.slope)
 
 
 class Map(Protocol):
@@ -92,32 +93,40 @@ class BinnedMap:
 
     def at(self, columns: Sequence[Array]) -> Points:
         bins = flat_bin(self.axes, columns, clamp=self.clamp)
-        table = np.append(self.nominal.value, np.nan)
-        value, index = table[bins], bins.clip(0)[:, None]
+        value = np.append(self.nominal.value, np.nan)[bins]
+        is_known = np.isfinite(value)
         if not self.interpolate:
-            start = self.nominal.value.size
+            numbers, start = [np.maximum(bins, 0)], self.nominal.value.size
             for own in self._cells.values():
-                cell = start + flat_bin(own.axes, columns, clamp=True).clip(0)
-                index, start = np.column_stack([index, cell]), start + len(own.shift.value)
-            return Points(value, index, np.isfinite(value)[:, None] * np.ones(index.shape), bins)
-        index, slope = 0 * index, np.isfinite(value)[:, None] * 1.0
+                numbers.append(start + flat_bin(own.axes, columns, clamp=True).clip(0))
+                start += len(own.shift.value)
+            return Points(
+                value, np.array(numbers), np.array([is_known] * len(numbers), float), bins
+            )
+        index, slope = np.zeros((1, len(bins)), int), is_known[None] * 1.0
         for axis, column in zip(self.axes, columns, strict=True):
             near, shares = _neighbours(axis, column)
-            width = index.shape[1] * near.shape[1]
-            index = (index[:, :, None] * len(axis) + near[:, None]).reshape(-1, width)
-            slope = (slope[:, :, None] * shares[:, None]).reshape(-1, width)
-        slope *= np.isfinite(table[index])
-        slope /= slope.sum(axis=1, keepdims=True).clip(1e-300)
-        return Points((np.nan_to_num(table[index]) * slope).sum(1) + 0 * value, index, slope, bins)
+            index = np.concatenate(index[:, None] * len(axis) + near)
+            slope = np.concatenate(slope[:, None] * shares)
+        table = self.nominal.value.ravel()
+        if not np.isfinite(table).all():
+            slope *= np.isfinite(table).take(index)
+            slope /= slope.sum(axis=0).clip(1e-300)
+        between = np.einsum("kn,kn->n", np.nan_to_num(table).take(index), slope)
+        return Points(between + 0 * value, index, slope, bins)
 
 
 def _neighbours(axis: Axis, values: Array) -> tuple[Array, Array]:
     """The bins whose centres lie around each value, and their shares."""
-    if is_category(axis):
-        return (bin_number(axis, values)[:, None] - 1).clip(0), np.ones((len(values), 1))
-    position = np.nan_to_num(np.interp(values, centres_of(axis), np.arange(len(axis))))
-    near = np.minimum(position.astype(int)[:, None] + [0, 1], len(axis) - 1)
-    return near, np.column_stack([1 - position % 1, position % 1])
+    if is_category(axis) or len(axis) == 1:
+        return (bin_number(axis, values)[None].astype(int) - 1).clip(0, len(axis) - 1), np.ones(
+            (1, len(values))
+        )
+    centres, values = centres_of(axis), values.astype(float, copy=False)
+    below = finder(centres[1:-1])(values).astype(int)
+    share = (values - centres.take(below)) / np.diff(centres).take(below)
+    share = np.fmin(np.fmax(share, 0), 1)
+    return np.array([below, below + 1]), np.array([1 - share, share])
 
 
 @dataclass(frozen=True)
@@ -145,12 +154,16 @@ class CurveMap:
         x = rest.pop(self.variables.index(self.turn_on.axis.name)).astype(float)
         bins = flat_bin(others, rest, clamp=self.clamp) if others else np.zeros(len(x), int)
         bins = np.where(np.isfinite(x) & (x >= self.turn_on.known_from.ravel()[bins]), bins, -1)
-        index = bins.clip(0)[:, None] * len(curve.parameters) + np.arange(len(curve.parameters))
-        x, values = np.where(bins < 0, np.nan, x), self.estimate.value.ravel()[index]
-        found = curve(x, values), index, np.nan_to_num(curve.slopes(x, values)), bins
+        index = bins.clip(0) * len(curve.parameters) + np.arange(len(curve.parameters))[:, None]
+        x, own = np.where(bins < 0, np.nan, x), index if others else index[:, :1]
+        value = curve(x, values := self.estimate.value.take(own).T)
+        slope = curve.slopes(x, values, value).T
+        slope[~np.isfinite(slope)] = 0
         if (self.estimate.status == Status.UNCONSTRAINED).any():  # a width could turn negative
-            return Points(*found)
-        return Points(*found, lambda changes: curve(x, values + changes[:, index]))
+            return Points(value, index, slope, bins)
+        return Points(
+            value, index, slope, bins, lambda changes: curve(x, values + changes[:, own.T])
+        )
 
 
 @dataclass(frozen=True)
@@ -189,6 +202,6 @@ class CorrectionMap:
         nominal = value({})
         ends = ((value(up) - nominal, nominal - value(down)) for up, down in self.sources.values())
         slopes = [np.where(abs(up) >= abs(down), up, down) for up, down in ends]
-        slope = np.nan_to_num(np.column_stack(slopes or [0 * nominal]))
-        index = np.broadcast_to(np.arange(slope.shape[1]), slope.shape)
+        slope = np.nan_to_num(slopes or [0 * nominal])
+        index = np.broadcast_to(np.arange(len(slope))[:, None], slope.shape)
         return Points(nominal, index, slope, np.where(np.isnan(nominal), -1, 0))

@@ -124,7 +124,7 @@ class Weighed:
             for i, slope in term.slopes(others):
                 slope[undefined] = 0
                 each, points = self.leaves[i]
-                found.append((each, points.numbers, slope[:, None] * points.slope))
+                found.append((each, points.numbers, slope * points.slope))
         return found
 
     def moved(self, changes: Callable[[Map], Array]) -> Array:

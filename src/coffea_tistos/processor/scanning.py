@@ -9,6 +9,7 @@ from ..counts import Branches, Column, Columns, Selector
 from ..inputs import lazy
 from ..inputs.chunks import Wanted, check_branches, scan, scan_file
 from ..inputs.survey import survey
+from ..inputs.wide_trees import fast_zlib
 from ..settings import Dataset, Events
 from .execution import Threads
 from .tasks import Task
@@ -23,7 +24,7 @@ def each_chunk(
     threads: int | None = None,
 ) -> Iterator[T]:
     if not isinstance(source, Dataset):
-        yield from map(compute, scan(source, selector))
+        yield from map(fast_zlib()(compute), scan(source, selector))
         return
     wanted, workers = Wanted.by([selector]), Threads(threads)
     files = [file for file in survey(source, wanted, mapper=workers.map).files if file.steps]

@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..counts import Branches, Recipe, Recipes
-from ..counts.events import distinct, event_hashes
+from ..counts.events import event_hashes
 from ..errors import InputError
 from ..inputs.chunks import Chunk
-from ..stats import Array
+from ..stats import Array, distinct
 
 MAX_ENTRIES, MAX_SCATTERED = 100_000_000, 5_000_000
 

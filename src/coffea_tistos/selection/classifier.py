@@ -86,8 +86,9 @@ def _gaussian(inputs: Array, weights: Array) -> Fitted:
 def as_inputs(columns: Sequence[Array]) -> Array:
     """Single precision, as XGBoost sees them, with NaN for whatever is not finite."""
     with np.errstate(over="ignore"):
-        inputs = np.array(columns, np.float32).T
-    return np.where(np.isfinite(inputs), inputs, np.float32(np.nan))
+        inputs = np.stack(columns, axis=1, dtype=np.float32)
+    inputs[np.isinf(inputs)] = np.nan
+    return inputs
 
 
 @dataclass(frozen=True)
@@ -135,9 +136,10 @@ class FoldModels:
 
     def score(self, inputs: Array, folds: Array) -> Array:
         scores = np.empty(len(inputs), np.float32)
-        for fold in np.unique(folds):
-            own = apply_transforms(self.transforms[fold], inputs[folds == fold])
-            scores[folds == fold] = self._loaded[fold].inplace_predict(own)
+        for fold, (transforms, model) in enumerate(zip(self.transforms, self._loaded, strict=True)):
+            if len(rows := np.flatnonzero(folds == fold)):
+                own = apply_transforms(transforms, inputs.take(rows, axis=0))
+                scores[rows] = model.inplace_predict(own)
         return scores
 
     def __getstate__(self) -> dict[str, Any]:
@@ -173,8 +175,8 @@ class Classifier:
     def compute(self, columns: Columns) -> Array:
         scores, left = np.full(columns.size, np.nan, np.float32), np.ones(columns.size, bool)
         for models in self.categories.values():
-            rows = left & columns.truth(models.cut)
-            left &= ~rows
+            is_own = left & columns.truth(models.cut)
+            left, rows = left & ~is_own, np.s_[:] if is_own.all() else np.flatnonzero(is_own)
             inputs = as_inputs([columns.numbers(name)[rows] for name in models.variables])
             folds = models.rule.assign([columns.numbers(key)[rows] for key in models.rule.keys])
             scores[rows] = models.score(inputs, folds)

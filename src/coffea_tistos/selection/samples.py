@@ -8,7 +8,8 @@ from pydantic import Field, PositiveFloat
 
 from ..counts import Columns, Loss, Selector
 from ..errors import InputError
-from ..inputs.chunks import is_in_memory, scan
+from ..inputs.chunks import is_in_memory
+from ..processor.scanning import each_chunk
 from ..settings import Candidates, Dataset, Events, Files, Pairs, Quantities, Quantity, Sources
 from ..settings.base import Items, Several, Takes, default
 from ..settings.pairs import Particles, cuts_of
@@ -93,7 +94,8 @@ class Loader:
             define=self.define,
             candidates=candidates,
         )
-        for columns in scan(sample.source, selector):
+
+        def load(columns: Columns) -> tuple[Rows, float]:
             selected, total = selector.select(columns), 0.0
             if sample.cross_section:
                 events = (
@@ -104,13 +106,15 @@ class Loader:
                 total = replace(selector, cuts=()).select(events).weights.sum()
             if any(selected.flow.lost_to(Loss.UNDEFINED).values()) or not np.isfinite(total):
                 raise InputError(f"the {role} has NaN or infinite weights")
-            kept = selected.kept
+            kept = np.flatnonzero(selected.kept)
             values = {name: as_inputs([columns.numbers(name)[kept]])[:, 0] for name in self.inputs}
             values |= {name: columns.numbers(name)[kept] for name in self.exact}
             values |= {_DRAW: hash_rows([*values.values(), np.ones(1)])} if self.at_most else {}
-            values[_SAMPLE] = np.full(kept.sum(), number, np.uint16)
+            values[_SAMPLE] = np.full(len(kept), number, np.uint16)
             truths = {condition: columns.truth(condition)[kept] for condition in self.conditions}
-            yield Rows(values, truths, selected.weights[kept]), total
+            return Rows(values, truths, selected.weights[kept]), total
+
+        return each_chunk(load, sample.source, selector)
 
     def _drawn(self, parts: list[Rows]) -> Rows:
         """Those with the least hashes, whichever file they are in. It takes the parts' columns."""

@@ -5,7 +5,6 @@ from .arrays import (
     diagonal_blocks,
     effective_size,
     finite_edges,
-    hash_rows,
     in_strips,
     inner,
     normalised,
@@ -15,5 +14,6 @@ from .arrays import (
     with_each,
 )
 from .curves import Curves
+from .hashes import distinct, hash_rows, quick_hash
 from .intervals import CONFIDENCE, Interval, generalised_wilson, z_score
 from .status import Status, is_defined, names_of, raise_to, ranks_of

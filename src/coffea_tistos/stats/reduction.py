@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .arrays import Array, hash_rows
+from .arrays import Array
+from .hashes import hash_rows
 from .logistic import fit_logistic
 
 FOLDS = 5

@@ -1,18 +1,23 @@
 """Weighted samples in common cells, for their separation power."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
-from .arrays import Array, effective_size, hash_rows
+from .arrays import Array, effective_size
+from .hashes import distinct, quick_hash
+from .levels import level_finder
 from .reduction import out_of_fold_scores
 
 MAX_CELLS = 4096
 MAX_IN_CELLS, MAX_DIMENSIONS = 2, 500
 MIN_DISTINCT = 50
+RARE = 1e-4  # a share of clones that changes nothing
+ENOUGH = 100_000  # candidates of each sample, to find the cells
 
 
 @dataclass(frozen=True)
@@ -57,16 +62,19 @@ def _aligned(samples: list[Sample]) -> list[tuple[Array, Array]]:
 
 def _without_clones(samples: list[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
     """Equal rows are one candidate, unless the samples share rows too, as discrete values do."""
-    hashes = [hash_rows(values.T) for values, _ in samples]
-    each = [np.unique(own, return_index=True, return_inverse=True) for own in hashes]
-    distinct = [own[0] for own in each]
-    shared = sum(map(len, distinct)) - len(np.unique(np.concatenate(distinct)))
-    repeated = sum(int((np.bincount(own[2]) > 1).sum()) for own in each)
-    if min(map(len, distinct)) < MIN_DISTINCT or repeated <= 20 * shared:
+    hashes = [quick_hash([*values.T]) for values, _ in samples]
+    ordered = [*map(np.sort, hashes)]
+    repeats = [own[1:][own[1:] == own[:-1]] for own in ordered]
+    if all(len(own) <= RARE * len(whole) for own, whole in zip(repeats, ordered, strict=True)):
         return samples
+    each, repeated = [*map(distinct, ordered)], sum(len(distinct(own)) for own in repeats)
+    shared = sum(map(len, each)) - len(distinct(np.concatenate(each)))
+    if min(map(len, each)) < MIN_DISTINCT or repeated <= 20 * shared:
+        return samples
+    groups = (np.unique(own, return_index=True, return_inverse=True) for own in hashes)
     return [
         (v[first], np.bincount(which, w))
-        for (v, w), (_, first, which) in zip(samples, each, strict=True)
+        for (v, w), (_, first, which) in zip(samples, groups, strict=True)
     ]
 
 
@@ -82,26 +90,21 @@ def in_cells(given: list[Sample], bounds: Array | None) -> tuple[Array, Array]:
     if bounds is not None:
         inside = [((v >= bounds[:, 0]) & (v <= bounds[:, 1])).all(axis=1) for v, _ in samples]
         samples = [Sample(v[i], w[i]).arrays() for (v, w), i in zip(samples, inside, strict=True)]
-    values = np.concatenate([v for v, _ in samples])
-    if values.shape[1] > max(MAX_IN_CELLS, len(samples) - 1):
-        values = _scores(samples)
-    share = np.concatenate([np.abs(w) / np.abs(w).sum() for _, w in samples])
+    if samples[0][0].shape[1] > max(MAX_IN_CELLS, len(samples) - 1):
+        scores = np.split(_scores(samples), np.cumsum([len(w) for _, w in samples]))
+        samples = [(own, w) for own, (_, w) in zip(scores, samples, strict=False)]
     effective = min(effective_size(w.sum(), w @ w) for _, w in samples)
-    dimensions = values.shape[1]
+    dimensions = samples[0][0].shape[1]
     wanted = min(2 * effective ** (dimensions / (dimensions + 2)), effective / 20, MAX_CELLS)
-    splits = max(round(wanted ** (1 / dimensions)), 2)
-    cells = np.zeros(len(values), int)
-    for column in values.T:
-        _, rank = np.unique(column, return_inverse=True)
-        if rank.max() < 2 * splits:
-            cells = cells * (rank.max() + 1) + rank
-        else:
-            cells = 2 * (cells * splits + _quantile(cells, rank, share, splits)) + np.isnan(column)
-        _, cells = np.unique(cells, return_inverse=True)
-    ends = pairwise(np.cumsum([0, *(len(w) for _, w in samples)]))
-    parts = [(cells[start:stop], w) for (start, stop), (_, w) in zip(ends, samples, strict=True)]
-    sums = [[np.bincount(own, w**power, cells.max() + 1) for own, w in parts] for power in (1, 2)]
-    return np.array(sums[0]), np.array(sums[1])
+    cuts = _cuts(samples, max(round(wanted ** (1 / dimensions)), 2))
+    sums = np.zeros((2, len(samples), cuts[-1].table.max() + 1))
+    for i, (values, weights) in enumerate(samples):
+        for rows in (slice(start, start + ENOUGH) for start in range(0, len(weights), ENOUGH)):
+            cells: Array | int = 0
+            for cut, column in zip(cuts, values[rows].T, strict=True):
+                cells = cut.apply(cells, column)
+            sums[:, i] += [np.bincount(cells, weights[rows] ** n, sums.shape[-1]) for n in (1, 2)]
+    return sums[0], sums[1]
 
 
 def _scores(samples: list[tuple[Array, Array]]) -> Array:
@@ -114,11 +117,42 @@ def _scores(samples: list[tuple[Array, Array]]) -> Array:
     return np.column_stack(found)
 
 
-def _quantile(cells: Array, rank: Array, share: Array, splits: int) -> Array:
-    """Which of `splits` equally full parts of its cell each value lies in."""
-    keys, key_of = np.unique(cells * (rank.max() + 1) + rank, return_inverse=True)
-    cell, content = keys // (rank.max() + 1), np.bincount(key_of, share)
-    totals = np.bincount(cell, content)
-    middle = content.cumsum() - content / 2 - (totals.cumsum() - totals)[cell]
-    part = splits * middle / np.where(totals > 0, totals, 1)[cell]
-    return part.astype(int).clip(0, splits - 1)[key_of]
+class _Cut(NamedTuple):
+    """The `table` has the new cell of each old one and each level of a dimension."""
+
+    level: Callable[[Array], Array]
+    table: Array
+
+    def apply(self, cells: Array | int, column: Array) -> Array:
+        return self.table.take(self.level(column) + cells * self.table.shape[1])
+
+
+def _cuts(samples: list[tuple[Array, Array]], splits: int) -> list[_Cut]:
+    rng = np.random.default_rng(0)
+    chosen = [rng.integers(len(w), size=ENOUGH) if len(w) > ENOUGH else ... for _, w in samples]
+    some = [(v[rows], abs(w[rows])) for (v, w), rows in zip(samples, chosen, strict=True)]
+    share = np.concatenate([w / (w.sum() or 1) for _, w in some])
+    cuts, cells, n_cells = list[_Cut](), np.zeros(len(share), int), 1
+    for column in np.concatenate([v for v, _ in some]).T:
+        cell, start = _starts(cells, column, share, splits)
+        edges, level = np.unique(start, return_inverse=True)
+        is_new = np.zeros((n_cells, len(edges) + 2), bool)
+        is_new[:, [0, -1]] = is_new[cell, level + 1] = True
+        cuts.append(_Cut(level_finder(edges), is_new.cumsum().reshape(n_cells, -1) - 1))
+        cells, n_cells = cuts[-1].apply(cells, column), int(is_new.sum())
+    return cuts
+
+
+def _starts(cells: Array, column: Array, share: Array, splits: int) -> tuple[Array, Array]:
+    """The cells, and the values at which their further parts begin. These are equally full."""
+    values, rank = np.unique(column, return_inverse=True)
+    keys, key_of = np.unique(cells * len(values) + rank, return_inverse=True)
+    cell, rank = np.divmod(keys, len(values))
+    part = rank
+    if len(values) > 2 * splits:
+        totals = np.bincount(cell, content := np.bincount(key_of, share))
+        middle = content.cumsum() - content / 2 - (totals.cumsum() - totals)[cell]
+        part = (splits * middle / np.where(totals > 0, totals, 1)[cell]).astype(int)
+        part = part.clip(0, splits - 1)
+    is_start = (np.diff(cell) == 0) & (np.diff(part) != 0) & ~np.isnan(values[rank[1:]])
+    return cell[1:][is_start], values[rank[1:][is_start]]
