@@ -24,8 +24,11 @@ class Part(NamedTuple):
     bins: Array
     weights: Array
 
-    def where(self, holds: Array) -> "Part":
-        return Part(*(own[holds[self.rows]] for own in self))
+    def where(self, holds: Array) -> Array:
+        return np.flatnonzero(holds.take(self.rows))
+
+    def take(self, positions: Array) -> "Part":
+        return Part(*(own.take(positions) for own in self))
 
 
 class Slopes(NamedTuple):
@@ -50,13 +53,15 @@ class Slopes(NamedTuple):
 
 def _slopes(part: Part, flag: Array, variables: Array) -> Slopes:
     totals = np.bincount(part.bins, part.weights)
-    weights, flag = part.weights * (totals > 0)[part.bins], flag[part.rows]
+    weights, flag = part.weights * (totals > 0).take(part.bins), flag.take(part.rows)
 
     def mean(values: Array) -> Array:
         means = np.bincount(part.bins, weights * values) / np.where(totals > 0, totals, 1)
-        return means.clip(values.min(initial=0), values.max(initial=0))[part.bins]
+        return means.clip(values.min(initial=0), values.max(initial=0)).take(part.bins)
 
-    chance, centred = mean(flag), np.array([own - mean(own) for own in variables])
+    chance, centred = mean(flag), np.empty_like(variables)
+    for own, row in zip(variables, centred, strict=True):
+        np.subtract(own, mean(own), out=row)
     pulls = weights * (flag - chance)
     each = weights, weights * chance * (1 - chance), pulls**2
     spread, information, noise = (inner(centred * own, centred) for own in each)
@@ -69,40 +74,41 @@ def _scores(columns: Columns, names: list[str], rows: Array) -> Iterator[tuple[s
     """Those that hold a number for each candidate, as normal scores."""
     for name in names:
         try:
-            values = columns.numbers(name)[rows]
+            values = columns.numbers(name).take(rows)
         except InputError:
             continue
         edges = np.quantile(np.nan_to_num(values[:: len(rows) // 2000 + 1]), _SHARES[1:-1])
         distinct, first = np.unique(edges, return_index=True)
         table = [own.mean() for own in np.split(_SCORES, first + 1)]
-        yield name, np.append(table, 0)[level_finder(distinct)(values)]
+        yield name, np.append(table, 0).take(level_finder(distinct)(values))
 
 
 def gather(columns: Columns, flags: Flags, part: Part) -> Evidence:
     """`part` has candidates that are TIS or TOS."""
     hints, truth = flags.hints, columns.fired
     tis, tos = (truth(flags.conditions[role]) for role in ("tis", "tos"))
-    tagged, fired, evidence = part.where(tis), part.where(tos), Evidence()
+    at_tis, at_tos = part.where(tis), part.where(tos)
+    tagged, fired, evidence = part.take(at_tis), part.take(at_tos), Evidence()
 
     def share(key: str, holds: Array) -> None:
-        evidence[key] = [len(holds), int(holds.sum())]
+        evidence[key] = [len(holds), int(np.count_nonzero(holds))]
 
     def flagged(own: Part, conditions: list[str]) -> Array:
-        return np.array([truth(condition)[own.rows] for condition in conditions], float)
+        return np.array([truth(condition).take(own.rows) for condition in conditions], float)
 
     for level, passed in hints.levels.items():
-        share(f"passed:{level}", truth(passed)[part.rows])
+        share(f"passed:{level}", truth(passed).take(part.rows))
     if not (len(tagged.rows) and len(fired.rows)):
         return evidence
     if scores := dict(_scores(columns, hints.variables, part.rows)):
         table = np.array([*scores.values()])
-        for role, own, flag, other in (("tis", fired, tis, tos), ("tos", tagged, tos, tis)):
-            found = _slopes(own, flag, table[:, other[part.rows]])
+        for role, own, flag, at in (("tis", fired, tis, at_tos), ("tos", tagged, tos, at_tis)):
+            found = _slopes(own, flag, table.take(at, axis=1))
             evidence[f"{role} slopes:{' '.join(scores)}"] = found.flat()
     for line, by_line in hints.tags.items():
         evidence[f"tag:{line}"] = _slopes(tagged, tos, flagged(tagged, [by_line])).flat()
     for lines, elsewhere in hints.other_tos.items():
-        share(f"other tos:{lines}", truth(elsewhere)[tagged.where(~tos).rows])
+        share(f"other tos:{lines}", truth(elsewhere)[tagged.rows[tagged.where(~tos)]])
     for level, (by_signal, by_rest) in flags.upstream.items():
         found = _slopes(fired, truth(by_rest), flagged(fired, [by_signal]))
         evidence[f"upstream:{level}"] = found.flat()

@@ -208,8 +208,9 @@ def _evidence(
     rows = np.flatnonzero(np.logical_or(*flags_of(columns, flags, placed.selected.kept)))
     rows = rows[:: len(rows) // evidence.MAX_CANDIDATES + 1]
     mass = columns.values(recipe.mass.name)[rows] if recipe.mass else rows
-    weights = signal_weights(recipe, mass, placed.selected.weights[rows])
-    bins = placed.slot[rows] // recipe.mass_bins
+    weight = placed.selected.weight
+    weights = signal_weights(recipe, mass, np.ones(len(rows)) if weight is None else weight[rows])
+    bins = (placed.slot[rows] // recipe.mass_bins).astype(np.intp)
     if marks:  # compare candidates that the models take for alike
         bins = (30 * marks.chance_of_tos[rows]).astype(int)
     return evidence.gather(columns, flags, evidence.Part(rows, bins, weights))

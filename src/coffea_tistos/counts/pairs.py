@@ -46,10 +46,9 @@ class PairColumns(Columns):
         tag, probe = with_each(event, probes)
         is_one = self.collections["probe"] == pairs.collection
         if is_one:
-            tag, probe = (
-                own[rows] for rows in [np.flatnonzero(tag != probe)] for own in (tag, probe)
-            )
-        self.counts, self.event = tags * (probes - is_one), event[tag]
+            rows = np.flatnonzero(tag != probe)
+            tag, probe = tag.take(rows), probe.take(rows)
+        self.counts, self.event = tags * (probes - is_one), event.take(tag)
         self.index, self.size = {"tag": tag, "probe": probe}, len(tag)
 
     def spread(self, column: Column, name: str) -> Column:
@@ -67,8 +66,8 @@ class PairColumns(Columns):
             return super().read(name, indexed)
         if match := self.sides.match(field):
             key = "match", field, self.collections[side]
-            return self.once(key, lambda: self._matched(match, side))[self.index[side]]
-        return self._flat(self.collections[side], field)[self.index[side]]
+            return self.once(key, lambda: self._matched(match, side)).take(self.index[side])
+        return self._flat(self.collections[side], field).take(self.index[side])
 
     def _objects(self, side: str) -> Column:
         """With all their fields and methods, for a function."""
@@ -90,7 +89,8 @@ class PairColumns(Columns):
 
         def both(field: str) -> list[Array]:
             return [
-                self._flat(own, field)[self.index[side]] for side, own in self.collections.items()
+                self._flat(own, field).take(self.index[side])
+                for side, own in self.collections.items()
             ]
 
         (pt_1, pt_2), (eta_1, eta_2), turn = both("pt"), both("eta"), np.subtract(*both("phi"))
@@ -115,7 +115,7 @@ class PairColumns(Columns):
             square = mass * abs(mass)  # NanoAOD's can be negative
             return [square, p, square / (np.sqrt(abs(p * p + square)) + p + 1e-30)]
 
-        return [part[self.index[side]] for part in self.once(("energies", own), compute)]
+        return [part.take(self.index[side]) for part in self.once(("energies", own), compute)]
 
     def _suitable(self, match: TriggerMatch | GenMatch, wanted: int) -> tuple[str, Array]:
         """The collection to look in, and which of its objects would do."""
@@ -139,14 +139,14 @@ class PairColumns(Columns):
         collection = self.collections[side]
         others, suitable = self._suitable(match, self.sides.id_of(match, side))
         rows = np.flatnonzero(suitable)
-        event = np.arange(self.n_events).repeat(self._lengths(others))[rows]
+        event = np.arange(self.n_events).repeat(self._lengths(others)).take(rows)
         other, own = with_each(event, self._lengths(collection))
         gaps = (
-            self._flat(collection, x)[own] - self._flat(others, x)[rows][other]
+            self._flat(collection, x).take(own) - self._flat(others, x).take(rows).take(other)
             for x in ("eta", "phi")
         )
         matched = np.zeros(len(self._flat(collection, "pt")), bool)
-        matched[own[_distance(*gaps) < match.delta_r]] = True
+        matched[own.take(np.flatnonzero(_distance(*gaps) < match.delta_r))] = True
         return matched
 
 

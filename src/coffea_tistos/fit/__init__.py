@@ -1,8 +1,9 @@
 """Fitting many mass histograms at once, with zfit's shapes."""
 
-import gc
 import os
 import sys
+
+from ..importing import without_collecting
 
 
 def load_zfit() -> None:
@@ -10,13 +11,5 @@ def load_zfit() -> None:
     if "zfit" in sys.modules:
         return
     os.environ.setdefault("ZFIT_DISABLE_TF_WARNINGS", "1")
-    collecting = gc.isenabled()
-    gc.disable()  # the import makes millions of objects that all live on
-    try:
+    with without_collecting():
         import zfit
-    finally:
-        if not gc.get_freeze_count():  # make them old without a visit to each
-            gc.freeze()
-            gc.unfreeze()
-        if collecting:
-            gc.enable()

@@ -7,7 +7,8 @@ that. It also asks a server for one branch after the other.
 import queue
 import struct
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -63,30 +64,32 @@ class Baskets:
             raise ValueError(f"the branch {self.branch.name} is damaged or cut short") from None
 
     def _joined(self, stored: list[Any]) -> Column:
-        dtype, parts, lengths = self.kind.from_dtype, [], []
-        for basket, entries in zip(stored, np.diff(self.offsets).tolist(), strict=True):
-            content, size, skipped = _unpacked(memoryview(basket), entries)
-            parts.append(np.frombuffer(content, dtype, size // dtype.itemsize))
-            if self.is_jagged:
-                lengths.append((np.frombuffer(content, ">i4", entries, size + 4), skipped))
-            elif len(parts[-1]) != entries:
-                raise ValueError("wrong length")
-        values = np.concatenate(parts, dtype=self.kind.to_dtype)
+        """Each basket goes to its place while it is still in the processor's cache."""
+        dtype, entries = self.kind.from_dtype, [own - self.offsets[0] for own in self.offsets]
+        baskets = [*map(_Basket, stored, np.diff(entries).tolist())]
+        before = [*accumulate((own.size // dtype.itemsize for own in baskets), initial=0)]
+        if not self.is_jagged and before != entries:
+            raise ValueError("wrong length")
+        values = np.empty(before[-1], self.kind.to_dtype)
+        ends = np.empty(entries[-1] + 1 if self.is_jagged else 0, np.int64)
+        for basket, (low, high), (i, j) in zip(
+            baskets, pairwise(before), pairwise(entries), strict=True
+        ):
+            values[low:high] = np.frombuffer(content := basket.unpacked(), dtype, high - low)
+            if self.is_jagged:  # the offsets count bytes, from the start of the key
+                offsets = np.frombuffer(content, ">i4", j - i, basket.size + 4)
+                np.add(offsets, np.int64(low * dtype.itemsize - basket.key), out=ends[i:j])
         first, last = self.start - self.offsets[0], self.stop - self.offsets[0]
         if not self.is_jagged:
             return values[first:last]
-        before = np.cumsum([0, *map(len, parts)])
-        size = dtype.itemsize  # the offsets count bytes, from the start of the key
-        starts = (own + (n * size - key) for (own, key), n in zip(lengths, before, strict=False))
-        ends = np.concatenate([*starts, before[-1:] * size])[first : last + 1] >> int(np.log2(size))
+        ends[-1] = values.nbytes
+        ends = ends[first : last + 1]
+        ends >>= dtype.itemsize.bit_length() - 1
         if (ends[1:] < ends[:-1]).any() or ends[0] < 0:
             raise ValueError("offsets out of order")
         content = ak.contents.NumpyArray(values[ends[0] : ends[-1]])
-        return ak.Array(
-            ak.contents.ListOffsetArray(
-                ak.index.Index64(ends - ends[0] if ends[0] else ends), content
-            )
-        )
+        ends -= ends[0]
+        return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(ends), content))
 
 
 def request(each: Iterable[Baskets]) -> None:
@@ -99,55 +102,54 @@ def request(each: Iterable[Baskets]) -> None:
             own._requested = [by_start[start] for start, _ in own.spans]
 
 
-def _unpacked(stored: memoryview, entries: int) -> tuple[Any, int, int]:
-    """Its content, the size of the values in that, and that of its key."""
-    whole, _, size, _, key = _KEY.unpack_from(stored)
-    held, last, _ = _END_OF_KEY.unpack_from(stored, key - _END_OF_KEY.size)
-    if whole != len(stored) or held != entries:
-        raise ValueError("a basket is not where its tree says")
-    content: Any = stored[key:]
-    if len(content) != size and content[:2] == b"ZL" and size < _ONE_BLOCK:
-        content = deflate.zlib_decompress(content[_BLOCK_HEADER:], size)
-    elif len(content) != size:
+class _Basket:
+    """`key` and `size` are the lengths of its key and of its values."""
+
+    def __init__(self, stored: Any, entries: int) -> None:
+        whole, _, self._unpacked_size, _, self.key = _KEY.unpack_from(stored)
+        held, last, _ = _END_OF_KEY.unpack_from(stored, self.key - _END_OF_KEY.size)
+        self.size, self._content = last - self.key, memoryview(stored)[self.key :]
+        if whole != len(stored) or held != entries or not 0 <= self.size <= self._unpacked_size:
+            raise ValueError("a basket is not where its tree says")
+
+    def unpacked(self) -> Any:
+        content, size = self._content, self._unpacked_size
+        if len(content) == size:
+            return content
+        if bytes(content[:2]) == b"ZL" and size < _ONE_BLOCK:
+            return deflate.zlib_decompress(content[_BLOCK_HEADER:], size)
         chunk = uproot.source.chunk.Chunk.wrap(None, np.frombuffer(content, np.uint8))
-        content = uproot.compression.decompress(
+        return uproot.compression.decompress(
             chunk, uproot.Cursor(0), {}, len(content), size
         ).raw_data
-    return content, last - key, key
+
+
+def _usual_range(others: Sequence[Any], options: dict[str, Any], *more: str) -> Any:
+    """The entries that a call asks for, if it has no other wishes than `more`."""
+    entries = options.get("entry_start"), options.get("entry_stop")
+    is_usual = not others and options.keys() <= {*_USUAL, *more} and None not in entries
+    return entries if is_usual else None
 
 
 def quick_array(branch: Any, kind: Any = None, *others: Any, **options: Any) -> Column:
     """In place of a branch's `array`, for trees that coffea reads."""
-    entries: Any = options.get("entry_start"), options.get("entry_stop")
-    is_usual = not others and options.keys() <= _USUAL and None not in entries
-    if (
-        is_usual
-        and kind in (None, branch.interpretation)
-        and (own := Baskets(branch, *entries)).is_plain
-    ):
+    entries = kind in (None, branch.interpretation) and _usual_range(others, options)
+    if entries and (own := Baskets(branch, *entries)).is_plain:
         return ak.Array(own.read())
     return branch.__class__.array(branch, kind, *others, **options)
 
 
 def quick_arrays(tree: Any, names: Any = None, *others: Any, **options: Any) -> Any:
     """In place of a tree's `arrays`, as dask-awkward calls it."""
-    entries: Any = options.get("entry_start"), options.get("entry_stop")
-    is_usual = (
-        not others and options.keys() <= {*_USUAL, "how", "ak_add_doc"} and None not in entries
-    )
-    if (
-        is_usual
-        and options.get("how") is dict
-        and isinstance(names, list)
-        and all(own in tree for own in names)
-    ):
+    entries = options.get("how") is dict and _usual_range(others, options, "how", "ak_add_doc")
+    if entries and isinstance(names, list) and all(own in tree for own in names):
         each = {name: Baskets(tree[name], *entries) for name in names}
         if all(own.is_plain for own in each.values()):
             request(each.values() if is_remote(tree.file.file_path) else ())
             found = {name: ak.Array(own.read()) for name, own in each.items()}
-            is_described = options.get("ak_add_doc")
-            return {
-                n: ak.with_parameter(own, "__doc__", tree[n].title) if is_described else own
-                for n, own in found.items()
-            }
+            if options.get("ak_add_doc"):
+                return {
+                    n: ak.with_parameter(own, "__doc__", tree[n].title) for n, own in found.items()
+                }
+            return found
     return tree.__class__.arrays(tree, names, *others, **options)

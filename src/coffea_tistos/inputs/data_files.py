@@ -1,11 +1,14 @@
 """What is known of a file once it has been opened, and which files are the same."""
 
+import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..counts import Input
 from ..counts.ledger import join_ranges
@@ -77,13 +80,14 @@ def look(source: Source, keep: Keep, *, as_friend: bool = False) -> File | Unrea
         return UnreadableFileError(str(error))  # without its context, which may not pickle
 
 
-def _steps(boundaries: Iterable[int], start: int, stop: int, size: int) -> Iterable[Range]:
+def _steps(boundaries: Sequence[int], start: int, stop: int, size: int) -> Iterable[Range]:
     """About equally long, so that threads finish together."""
-    cuts, size = [start], (stop - start) // (-(-(stop - start) // size) or 1)
-    for boundary in boundaries:
-        if boundary - cuts[-1] >= size and boundary < stop - size // 8:
-            cuts.append(boundary)
-    return pairwise([*cuts, stop]) if start < stop else ()
+    if start >= stop:
+        return ()
+    cuts = np.array([start, *(own for own in boundaries if start < own < stop), stop])
+    even = np.linspace(start, stop, math.ceil((stop - start) / size) + 1)
+    nearest = np.searchsorted((cuts[1:] + cuts[:-1]) / 2, even)
+    return pairwise(dict.fromkeys(cuts[nearest].tolist()))
 
 
 def location_of(file: File) -> Source:

@@ -151,23 +151,18 @@ class _TTree(_InRootFile):
         return [int(entry) for entry in (common if aligned else min(offsets, key=len))]
 
     def expect(self, names: Collection[str], start: int, stop: int) -> None:
-        if is_remote(self.path):
-            with blame(self.path):
-                new = (
-                    name
-                    for name in names
-                    if name in self.branches and (name, start, stop) not in self._requested
-                )
-                request(
-                    (
-                        each := {
-                            (n, start, stop): Baskets(self.branches[n], start, stop) for n in new
-                        }
-                    ).values()
-                )
-            self._requested = {
-                key: own for key, own in self._requested.items() if key[1] >= start
-            } | each
+        if not is_remote(self.path):
+            return
+        self._requested = {key: own for key, own in self._requested.items() if key[1] >= start}
+        keys = [(name, start, stop) for name in names if name in self.branches]
+        with blame(self.path):
+            new = {
+                k: Baskets(self.branches[k[0]], start, stop)
+                for k in keys
+                if k not in self._requested
+            }
+            request(new.values())
+        self._requested |= new
 
     def _read(self, name: str, start: int, stop: int, within: tuple[str, ...] = ()) -> Column:
         if name in within:

@@ -58,9 +58,11 @@ def finite_edges(edges: Array) -> Array:
 
 def with_each(event: Array, lengths: Array) -> tuple[Array, Array]:
     """Every row of `event` with each object of that event, as positions in the two."""
-    n = lengths[event]
+    n = lengths.take(event)
     first = np.arange(len(event)).repeat(n)
-    return first, np.arange(len(first)) + (lengths.cumsum()[event] - n.cumsum())[first]
+    second = (lengths.cumsum().take(event) - n.cumsum()).take(first)
+    second += np.arange(len(first))
+    return first, second
 
 
 def sums_of(histogram: Any) -> tuple[Array, Array]:
