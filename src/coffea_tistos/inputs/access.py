@@ -65,6 +65,12 @@ def digest_of(path: str, spans: Iterable[Range], *, whole: bool, sample: int = B
     return digest.hexdigest()[:20]
 
 
+def digest_of_file(path: str) -> str:
+    with blame(path):
+        system, name = file_system(path)
+        return digest_of(path, [(0, system.size(name))], whole=True)
+
+
 def stamp_of(path: str) -> str:
     """It changes whenever the file does. It is empty if the server does not say."""
     if not is_remote(path):

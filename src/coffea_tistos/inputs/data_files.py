@@ -15,11 +15,13 @@ from ..counts.ledger import join_ranges
 from ..errors import InputError, UnreadableFileError, public
 from ..paths import absolute, is_remote
 from ..settings import Range, Source
+from .access import digest_of_file
 from .opening import open_tree
 from .tree import Keep
 
 STEP_VALUES = 20_000_000
 MIN_STEP, MAX_STEP = 20_000, 400_000
+_identities: dict[object, str] = {}
 
 
 class Friend(NamedTuple):
@@ -102,8 +104,7 @@ def distinct(files: list[File], skipped: dict[str, str]) -> list[File]:
     for file in files:
         twins.setdefault(file.identity, {})[location_of(file)._replace(steps=None)] = file
     # A sample of the bytes cannot prove that two files are equal.
-    suspects = (own for each in twins.values() if len(each) > 1 for own in each.items())
-    wholes = {where: _whole_identity(file) for where, file in suspects}
+    wholes = {k: own for each in twins.values() for k, own in _whole_identities(each).items()}
     kept: dict[object, File] = {}
     for file in files:
         if len({wholes.get(where) for where in twins[file.identity]}) > 1:
@@ -117,25 +118,25 @@ def distinct(files: list[File], skipped: dict[str, str]) -> list[File]:
     return list(kept.values())
 
 
-def _whole_identity(file: File) -> str:
-    with open_tree(file.source) as tree:
-        return tree.identity(whole=True)
+def _whole_identities(twins: dict[Source, File]) -> dict[Source, str]:
+    """Of their trees. Files that are equal byte for byte need none, and are quicker to compare."""
+    if len(twins) < 2 or len({digest_of_file(file.path) for file in twins.values()}) < 2:
+        return {}
+    found = {}
+    for where, file in twins.items():
+        with open_tree(file.source) as tree:
+            found[where] = tree.identity(whole=True)
+    return found
 
 
-def _nothing(name: str) -> bool:
-    return False
-
-
-def identity_of(path: str, tree: str, uuid: str) -> str:
-    """That of a file which coffea has opened. If we cannot, there is only its UUID."""
+def identity_of(path: str, tree: str, uuid: str, opened: object) -> str:
+    """That of a file which coffea has `opened`. If we cannot read it, there is only its UUID."""
     try:
-        stamp = "" if is_remote(path) else os.stat(absolute(path)).st_ctime_ns  # noqa: PTH116
-        return _identity(Source(absolute(path), tree), uuid, stamp)
+        source = Source(absolute(path), tree)
+        stamp = "" if is_remote(path) else os.stat(source.path).st_ctime_ns  # noqa: PTH116
+        if (key := (source, uuid, stamp)) not in _identities:
+            with open_tree(source, lambda _: False, opened=opened) as own:
+                _identities[key] = own.identity()
     except (InputError, OSError):
         return uuid if uuid.strip("0-") else public(path)
-
-
-@lru_cache(maxsize=1024)
-def _identity(source: Source, *version: object) -> str:
-    with open_tree(source, _nothing) as tree:
-        return tree.identity()
+    return _identities[key]

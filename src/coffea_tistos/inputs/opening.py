@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import uproot
+
 from ..errors import UnreadableFileError
 from ..paths import suffix_of
 from ..settings import Source
@@ -28,8 +30,16 @@ def format_of(path: str) -> str:
 
 
 @contextmanager
-def open_tree(source: Source, keep: Keep = None, *, as_friend: bool = False) -> Iterator[Tree]:
-    """Only the branches that `keep` accepts can be read, but `names` has all."""
+def open_tree(
+    source: Source, keep: Keep = None, *, as_friend: bool = False, opened: object = None
+) -> Iterator[Tree]:
+    """Only the branches that `keep` accepts can be read, but `names` has all.
+
+    A ROOT file that someone has `opened` already is used as it is.
+    """
+    if isinstance(opened, uproot.ReadOnlyDirectory):
+        yield tree_in(opened, source.path, source.tree)
+        return
     if (kind := format_of(path := source.path)) == "root":
         with open_root(path, keep, with_index=as_friend) as file:
             yield tree_in(file, path, source.tree)

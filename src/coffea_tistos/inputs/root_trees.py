@@ -112,7 +112,7 @@ class _RNTuple(_InRootFile):
 class _TTree(_InRootFile):
     def __init__(self, path: str, file: Any, name: str, data: Any) -> None:
         classes, aliases = file.file.custom_classes, data.aliases
-        if aliases and classes and any(map(keep := classes.keep, aliases)):
+        if isinstance(classes, SelectiveClasses) and any(map(keep := classes.keep, aliases)):
             used = set(re.findall(r"\w+", " ".join(aliases.values())))
             classes.keep = lambda branch: keep(branch) or branch in used
             data = file[name]

@@ -10,7 +10,7 @@ import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import uproot
@@ -119,6 +119,7 @@ class Model_TObjArray(uproot.models.TObjArray.Model_TObjArray):  # uproot reads 
         size, _ = cursor.fields(chunk, _HEADER, context)
         data, keep = memoryview(chunk.raw_data), file.custom_classes.keep
         plain = file.class_named("TBranch")
+        is_plain_tag = cache(lambda tag: tag in references and references[tag] is plain)
         self.skipped: list[str] = []
         for _ in range(size):
             at = cursor.index - chunk.start
@@ -129,7 +130,7 @@ class Model_TObjArray(uproot.models.TObjArray.Model_TObjArray):  # uproot reads 
             elif tag == _NEW_CLASS:  # ROOT names a class once, and uproot's writer every time
                 is_plain, at = data[at : at + len(_TBRANCH)] == _TBRANCH, at + len(_TBRANCH)
             else:
-                is_plain = (key := tag & ~_CLASS_TAG) in references and references[key] is plain
+                is_plain = is_plain_tag(tag & ~_CLASS_TAG)
             if (
                 is_plain
                 and len(self._data) >= ALWAYS_OPENED

@@ -108,7 +108,8 @@ def _input_of(events: Events) -> tuple[str, Input]:
     if isinstance(events, Chunk):
         return events.file.identity, events.file.as_input(entries)
     where = chunk["filename"], chunk["treename"]
-    return identity_of(*where, chunk["fileuuid"]), Input(*where, [entries])
+    opened = getattr(events.attrs.get("@events_factory"), "file_handle", None)
+    return identity_of(*where, chunk["fileuuid"], opened), Input(*where, [entries])
 
 
 def _is_checked(events: Events) -> bool:
