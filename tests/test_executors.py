@@ -72,6 +72,15 @@ def test_runner(name, chunksize, fileset, events, request):
     check(runner(fileset, own, uproot_options=own.uproot_options), events)
 
 
+def test_runner_and_read_know_a_file_as_the_same(files):
+    runner = processor.Runner(
+        processor.IterativeExecutor(status=False), schema=BaseSchema, metadata_cache={}
+    )
+    found = runner({"data": files[:1]}, ct.EfficiencyProcessor(MEASUREMENT), treename=toys.TREE)
+    with pytest.raises(ct.InputError, match="counted twice"):
+        found["data"] + MEASUREMENT.read(files[0])
+
+
 def test_runner_refuses_a_file_that_is_listed_twice(files):
     runner = processor.Runner(
         processor.IterativeExecutor(status=False), schema=BaseSchema, metadata_cache={}

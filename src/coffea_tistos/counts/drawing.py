@@ -33,9 +33,12 @@ class Draw:
         rows = np.flatnonzero(tis | tos)
         own = model_inputs(recipe, columns, flags).take(rows)
         inputs = np.array([*own.variables.values(), *own.mass], float)
-        event = hash_rows(own.event) if own.event else rows
-        _, index, clones = np.unique(event, return_inverse=True, return_counts=True)
-        sums = np.array([1 / clones[index], placed.selected.weights[rows]])
+        sums = np.array([np.ones(len(rows)), placed.selected.weights[rows]])
+        if own.event:
+            _, index, clones = np.unique(
+                hash_rows(own.event), return_inverse=True, return_counts=True
+            )
+            sums[0] /= clones[index]
         cells = tis[rows] + 2 * tos[rows].astype(np.uint8)
         bins = placed.slot[rows] // recipe.mass_bins
         return cls(

@@ -31,14 +31,13 @@ def learn(recipe: Recipe, draw: Draw) -> Adjustment:
     weights = signal_weights(recipe, draw.inputs[-1], weights)
     weights = weights * abs(weights.sum()) / max((weights**2 / sizes).sum(), 1e-300)
     folds = FOLDS if np.count_nonzero(np.bincount(draw.families)) >= MIN_DISTINCT else 1
-    ahead = (
-        (draw.families % folds).astype(np.int8)[:, None] - np.arange(folds, dtype=np.int8)
-    ) % folds
+    ahead, fold = (np.arange(folds)[:, None] - np.arange(folds)) % folds, draw.families % folds
     design, fitted, means = Design(inputs, sizes), [], []
-    for flag, rows, steps in zip(flags, flags[::-1], ([1, 2], [3, 4]), strict=True):
-        seen = weights[rows, None] * (np.isin(ahead[rows], steps) | (folds == 1))
+    for flag, other, steps in zip(flags, flags[::-1], ([1, 2], [3, 4]), strict=True):
+        rows, sees = np.flatnonzero(other), np.isin(ahead, steps) | (folds == 1)
+        seen = (weights[rows] * sees.T.take(fold[rows], axis=1)).T
         priors = design.groups, design.scales
-        fitted.append(fit_logistic(design.matrix(np.flatnonzero(rows)), flag[rows], seen, *priors))
+        fitted.append(fit_logistic(design.matrix(rows), flag[rows], seen, *priors))
         means.append((weights[rows] @ flag[rows] + 0.5) / (abs(weights[rows].sum()) + 1))
     effects, couplings = design.as_tables(np.transpose(fitted, (2, 0, 1)))
     edges, floors = [own.edges for own in design.variables], FLOOR * np.clip(means, 1e-3, 1)
