@@ -1,6 +1,7 @@
 """Every way in gives the same counts."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -79,6 +80,21 @@ def test_runner_and_read_know_a_file_as_the_same(files):
     found = runner({"data": files[:1]}, ct.EfficiencyProcessor(MEASUREMENT), treename=toys.TREE)
     with pytest.raises(ct.InputError, match="counted twice"):
         found["data"] + MEASUREMENT.read(files[0])
+
+
+@pytest.mark.parametrize("steps", [1, 3])
+def test_dask_awkward_knows_which_entries_it_read(files, tmp_path, steps):
+    def counted(*paths):
+        where = dict.fromkeys(map(str, paths), toys.TREE)
+        options = {"schemaclass": BaseSchema, "mode": "dask", "steps_per_file": steps}
+        events = NanoEventsFactory.from_root(where, **options).events()
+        return ct.EfficiencyProcessor(MEASUREMENT).process(events).compute(scheduler="sync")
+
+    ledgers = counted(*files).ledger, MEASUREMENT.read(files).ledger
+    ours, theirs = ({key: own.ranges for key, own in each.inputs.items()} for each in ledgers)
+    assert ours == theirs
+    with pytest.raises(ct.InputError, match="counted twice"):
+        counted(files[0], shutil.copy(files[0], tmp_path / "copy.root"))
 
 
 def test_runner_refuses_a_file_that_is_listed_twice(files):

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import tracemalloc
 from itertools import product
 
 import awkward as ak
@@ -403,3 +404,41 @@ def test_the_interval_of_a_weight_is_the_scatter_of_its_replicas(tmp_path, combi
     found = uproot.open(path)["friend"].arrays(library="np")
     halves = (found["w_high"] - found["w_low"]) / 2
     np.testing.assert_allclose(halves, found["w_replicas"].std(axis=1), rtol=0.07)
+
+
+@pytest.mark.parametrize("combine", ["any", "all", "asymmetric"])
+def test_events_of_very_different_lengths_equal_as_many_legs(tmp_path, combine):
+    rng, maps = np.random.default_rng(0), [DATA, LOW] if combine == "asymmetric" else DATA
+    lists = [rng.uniform(0, 60, n).tolist() for n in (2, 0, 40, 1, 3, 0, 5, 1, 2, 9)]
+    events = ak.zip({"pt": lists})
+
+    def written(source, **how):
+        ct.apply_map(maps, source, combine=combine, friend=tmp_path / "f.root", **how)
+        found = uproot.open(tmp_path / "f.root")["friend"].arrays(library="np")
+        return np.transpose([found[f"efficiency{end}"] for end in ("", "_low", "_high")])
+
+    for own, found in zip(lists, written(events), strict=True):
+        legs = {f"leg{i}": np.array([pt]) for i, pt in enumerate(own)}
+        expected = written(legs, legs=[*legs])[0] if own else [combine == "all"] * 3
+        np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+def test_one_long_event_pads_no_others():
+    counts = np.append(np.full(20_000, 2), 300)
+    events = ak.unflatten(ak.zip({"pt": np.full(counts.sum(), 25.0)}), counts)
+    tracemalloc.start()
+    found = ct.apply_map(DATA, events, combine="any").efficiencies
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(found, 1 - 0.5**counts)
+    assert peak < 8 * counts.max() * len(counts) / 2
+
+
+def test_integers_keep_their_bins_values_when_interpolated():
+    counted = measured([0.9, 0.6, 0.3], edges=[0, 1, 2, 3])
+    found = ct.apply_map(counted, {"probe_pt": np.arange(3)}, interpolate=True).efficiencies
+    np.testing.assert_allclose(found, [0.9, 0.6, 0.3])
+    chances = 0.9 / (1 + np.exp((6 - np.arange(15)) / 1.5))
+    curve = ct.fit_turn_on(measured(chances, 4000, range(16)), "logistic")
+    found = ct.apply_map(curve, {"probe_pt": np.arange(15)}).efficiencies
+    np.testing.assert_allclose(found, chances, atol=0.005)

@@ -165,3 +165,26 @@ def test_large_samples_in_a_repeating_order():
     assert ct.separation_power(ct.Sample(first, weights), second) == pytest.approx(0.4517, abs=0.01)
     first, second = (rng.normal([shift, shift], size=(n, 2)) for shift in (0, 2**0.5))
     assert ct.separation_power(first, second) == pytest.approx(0.7419, abs=3e-3)
+
+
+@pytest.mark.parametrize(
+    ("spike", "share", "n"),
+    [(999, 0.3, 20_000), (np.inf, 0.05, 300_000), (np.nan, 0.3, 50_000), (999, 0.01, 300_000)],
+)
+def test_a_spike_in_one_class_is_no_heap_of_clones(spike, share, n):
+    rng = np.random.default_rng(0)
+    first, second = np.where(rng.random(n) < share, spike, rng.normal(size=n)), rng.normal(1, 1, n)
+    p, q = (lambda x: (1 - share) * stats.norm.pdf(x)), stats.norm(1).pdf
+    rest = integrate.quad(lambda x: (p(x) - q(x)) ** 2 / (p(x) + q(x)), -8, 9)[0]
+    expected = pytest.approx(math.sqrt((rest + share) / 2), abs=2 / math.sqrt(n))
+    assert ct.separation_power(first, second) == expected
+    assert ct.separation_power(np.tile(first[: n // 2], 3), second) == pytest.approx(
+        expected.expected, abs=0.02
+    )
+
+
+def test_each_of_many_categories_has_its_own_cell():
+    rng, n = np.random.default_rng(0), 200_000
+    p, q = rng.dirichlet(np.ones(300), 2)
+    found = ct.separation_power(*(rng.choice(300, n, p=own) for own in (p, q)))
+    assert found == pytest.approx(math.sqrt(((p - q) ** 2 / (p + q)).sum() / 2), abs=0.01)

@@ -16,6 +16,7 @@ from ..errors import InputError, UnreadableFileError, public
 from ..paths import absolute, is_remote
 from ..settings import Range, Source
 from .access import digest_of_file
+from .lazy import Partition
 from .opening import open_tree
 from .tree import Keep
 
@@ -140,3 +141,13 @@ def identity_of(path: str, tree: str, uuid: str, opened: object) -> str:
     except (InputError, OSError):
         return uuid if uuid.strip("0-") else public(path)
     return _identities[key]
+
+
+def input_of(part: Partition, entries: int) -> tuple[str, Input]:
+    """The identity of its file, and the `entries` that dask-awkward has read from it."""
+    start = part.first
+    if start and not part.is_range:
+        with open_tree(Source(absolute(part.path), part.tree), lambda _: False) as tree:
+            start *= math.ceil(tree.entries / part.second)
+    where = part.path, part.tree
+    return identity_of(*where, "", None), Input(*where, [(start, start + entries)])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import awkward as ak
 
@@ -12,6 +12,16 @@ from ..settings import Events, Quantity
 
 EVERYTHING = "all events"
 FAN_IN = 8
+
+
+class Partition(NamedTuple):
+    """A range of a tree's entries, or else which step it is of how many."""
+
+    path: str
+    tree: str
+    first: int
+    second: int
+    is_range: bool
 
 
 def is_lazy(events: Events) -> bool:
@@ -37,6 +47,16 @@ def needed(selector: Selector, branches: Branches, *more: Quantity) -> dict[str,
 def _only_stored(selector: Selector, name: str) -> None:
     if is_computed(name, selector.define, selector.candidates):
         raise LookupError(name)
+
+
+def partitions_of(events: Events) -> list[Partition]:
+    """Those of events that uproot reads and that nothing has changed; else none."""
+    layers = events.dask.layers
+    if not all(name.startswith("from-uproot") for name in layers):
+        return []
+    inputs = [own for layer in layers.values() for own in getattr(layer, "inputs", None) or ()]
+    is_known = len(inputs) == events.npartitions and isinstance(inputs[0][0], str)
+    return [Partition(*own) for own in inputs] if is_known else []
 
 
 def zipped(columns: Mapping[str, Column]) -> Column:

@@ -250,7 +250,7 @@ def _branches(
     found = {"": weighed.value} | dict(
         zip(("_low", "_high"), errors.interval(weighed), strict=True)
     )
-    if len(weighed.leaves) == 1:
+    if weighed.is_lookup:
         found["_bin"] = weighed.leaves[0].points.bin.astype(np.int32)
     for source, varied in zip(names, errors.moved(weighed, sources), strict=True):
         stem = "_" + "".join(own if own.isalnum() and own.isascii() else "_" for own in source)

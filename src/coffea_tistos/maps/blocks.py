@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,33 @@ from .weighting import Weighting
 
 ROWS = 2**17  # their arrays stay in the processor's cache
 Compute = Callable[[Weighed], dict[str, Array]]  # columns with a row for each weight
+Rows = slice | Array
+
+
+class _Members(NamedTuple):
+    """The `rows` of the chosen candidates; where each event's start among them, and how many."""
+
+    rows: Array
+    starts: Array
+    counts: Array
+
+    def of_first(self, values: Array) -> Array:
+        """0 for an event without candidates."""
+        return np.append(values[self.rows], False)[np.where(self.counts > 0, self.starts, -1)]
+
+    def blocks(self) -> Iterator[tuple[Array, list[Array]]]:
+        """Events of a similar length, so that a long one pads few others, and their slots."""
+        keys = self.counts.astype(np.min_scalar_type(self.counts.max(initial=0)))  # sort quickest
+        left = np.argsort(keys, kind="stable")[::-1]
+        while True:
+            width = max(self.counts[left[:1]].sum(), 1)
+            counts = self.counts[events := left[: max(2 * ROWS // (width + 1), 1)]]
+            events = events[: np.count_nonzero(counts > width // 2)] if width > 1 else events
+            starts = self.starts[events]
+            having = np.searchsorted(-counts[: len(events)], -np.arange(width))
+            yield events, [self.rows[starts[:n] + i] for i, n in enumerate(having)]
+            if not len(left := left[len(events) :]):
+                return
 
 
 @dataclass(frozen=True)
@@ -27,36 +55,30 @@ class Blocks:
     columns: Columns
 
     @cached_property
-    def _slots(self) -> Array | None:
-        """The rows of each event's first, second, ... candidate, or -1."""
+    def _members(self) -> _Members | None:
         if not self.weighting.over_lists(self.columns):
             return None
         rows = np.flatnonzero(replace(self.selector, weights=()).select(self.columns).kept)
         event = np.arange(self.columns.n_events).repeat(np.asarray(self.columns.counts))[rows]
-        position = np.arange(len(rows)) - np.searchsorted(event, event)
-        slots = np.full((position.max(initial=0) + 1, self.columns.n_events), -1)
-        slots[position, event] = rows
-        return slots
+        counts = np.bincount(event, minlength=self.columns.n_events)
+        return _Members(rows, counts.cumsum() - counts, counts)
 
     @property
     def has_lists(self) -> bool:
         """Whether an entry has a list of weights."""
-        return self.columns.counts is not None and self._slots is None
+        return self.columns.counts is not None and self._members is None
 
     def __len__(self) -> int:
-        return self.columns.size if self._slots is None else self.columns.n_events
+        return self.columns.size if self._members is None else self.columns.n_events
 
-    def __iter__(self) -> Iterator[tuple[slice, Weighed]]:
-        for rows in (slice(start, start + ROWS) for start in range(0, len(self) or 1, ROWS)):
-            yield rows, self._weighed(rows)
-
-    def _weighed(self, rows: slice) -> Weighed:
-        if self._slots is None:
-            return self.weighting.weigh(lambda name: self.columns.values(name)[rows], None)
-        slots = self._slots[:, rows]
-        used = slots[is_used := slots >= 0]
-        places = np.where(is_used, is_used.cumsum().reshape(slots.shape) - 1, -1)
-        return self.weighting.weigh(lambda name: self.columns.values(name)[used], places)
+    def __iter__(self) -> Iterator[tuple[Rows, Weighed]]:
+        if self._members is not None:
+            for events, slots in self._members.blocks():
+                yield events, self.weighting.weigh(self.columns, slots, len(events))
+            return
+        for start in range(0, len(self) or 1, ROWS):
+            rows = slice(start, min(start + ROWS, len(self)))
+            yield rows, self.weighting.weigh(self.columns, [rows], rows.stop - start)
 
     def computed(self, compute: Compute) -> dict[str, Column]:
         return self._joined((rows, compute(weighed)) for rows, weighed in self)
@@ -68,10 +90,10 @@ class Blocks:
             errors.variations(self.weighting),
         )
         weights, kept, sums = selected.weights, selected.kept, list[Sums]()
-        if self._slots is not None:
-            weights, kept = (np.append(own, False)[self._slots[0]] for own in (weights, kept))
+        if self._members is not None:
+            weights, kept = map(self._members.of_first, (weights, kept))
 
-        def each() -> Iterator[tuple[slice, dict[str, Array]]]:
+        def each() -> Iterator[tuple[Rows, dict[str, Array]]]:
             for rows, weighed in self:
                 sums.append(Sums.of(self.weighting, varied, weighed, weights[rows], kept[rows]))
                 yield rows, compute(weighed)
@@ -79,7 +101,7 @@ class Blocks:
         found = self._joined(each())
         return reduce(add, sums).explained(selected.flow), found
 
-    def _joined(self, parts: Iterator[tuple[slice, dict[str, Array]]]) -> dict[str, Column]:
+    def _joined(self, parts: Iterator[tuple[Rows, dict[str, Array]]]) -> dict[str, Column]:
         found: dict[str, Array] = {}
         for rows, part in parts:
             found = found or {

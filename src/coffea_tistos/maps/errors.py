@@ -20,8 +20,8 @@ Changes = Callable[[Map], Array]  # of a map's flattened numbers, with one more 
 
 def interval(weighed: Weighed) -> list[Array]:
     """Each weight's statistical bounds. Two particles in one bin share its error."""
-    (first, points), *others = weighed.leaves
-    if not others and isinstance(first, BinnedMap) and not first.interpolate:
+    first, points = weighed.leaves[0]
+    if weighed.is_lookup and isinstance(first, BinnedMap) and not first.interpolate:
         return [
             np.append(own, np.nan)[points.bin] for own in (first.nominal.low, first.nominal.high)
         ]

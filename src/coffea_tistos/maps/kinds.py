@@ -30,21 +30,17 @@ class Points(NamedTuple):
     bin: Array  # -1 outside the map
     exactly: Callable[[Array], Array] | None = None  # what `moved` gives, if that is not linear
 
-    def taken(self, rows: Array, absent: float) -> "Points":
-        """The row -1 is a particle that is not there."""
+    def padded(self, size: int, absent: float) -> "Points":
+        """With further rows, of particles that are not there."""
+        if not (more := size - len(self.value)):
+            return self
 
-        def picked(own: Array, blank: float = 0) -> Array:
-            return np.insert(own, own.shape[-1], blank, -1).take(rows, -1)
+        def longer(own: Array, blank: float = 0) -> Array:
+            return np.concatenate([own, np.full((*own.shape[:-1], more), blank, own.dtype)], -1)
 
-        parts = (
-            picked(self.value, absent),
-            picked(self.numbers),
-            picked(self.slope),
-            picked(self.bin),
-        )
-        return Points(
-            *parts, self.exactly and (lambda changes: picked(self.moved(changes), absent))
-        )
+        exactly = self.exactly and (lambda changes: longer(self.moved(changes), absent))
+        parts = longer(self.numbers), longer(self.slope), longer(self.bin)
+        return Points(longer(self.value, absent), *parts, exactly)
 
     def moved(self, changes: Array) -> Array:
         """For changes of the estimate's flattened numbers, with one more axis first."""
@@ -116,13 +112,19 @@ class BinnedMap:
         return Points(between + 0 * value, index, slope, bins)
 
 
+def _continuous(axis: Axis, values: Array) -> Array:
+    """Between whole edges, an integer n was counted as if it lay anywhere from n to n + 1."""
+    is_counted = values.dtype.kind in "biu" and (axis.edges == np.floor(axis.edges)).all()
+    return values + 0.5 if is_counted else values.astype(float, copy=False)
+
+
 def _neighbours(axis: Axis, values: Array) -> tuple[Array, Array]:
     """The bins whose centres lie around each value, and their shares."""
     if is_category(axis) or len(axis) == 1:
         return (bin_number(axis, values)[None].astype(int) - 1).clip(0, len(axis) - 1), np.ones(
             (1, len(values))
         )
-    centres, values = centres_of(axis), values.astype(float, copy=False)
+    centres, values = centres_of(axis), _continuous(axis, values)
     below = finder(centres[1:-1])(values).astype(int)
     share = (values - centres.take(below)) / np.diff(centres).take(below)
     share = np.fmin(np.fmax(share, 0), 1)
@@ -151,7 +153,7 @@ class CurveMap:
 
     def at(self, columns: Sequence[Array]) -> Points:
         others, curve, rest = self.turn_on.other_axes, self.turn_on.curve, list(columns)
-        x = rest.pop(self.variables.index(self.turn_on.axis.name)).astype(float)
+        x = _continuous(axis := self.turn_on.axis, rest.pop(self.variables.index(axis.name)))
         bins = flat_bin(others, rest, clamp=self.clamp) if others else np.zeros(len(x), int)
         bins = np.where(np.isfinite(x) & (x >= self.turn_on.known_from.ravel()[bins]), bins, -1)
         index = bins.clip(0) * len(curve.parameters) + np.arange(len(curve.parameters))[:, None]

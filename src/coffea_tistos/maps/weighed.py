@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
+from itertools import accumulate, chain
 from operator import mul
 from typing import Any, Literal, NamedTuple
 
@@ -16,19 +17,50 @@ Side = list[list[int]]  # for each leg, the positions of its leaves
 MAX_FACTOR = 2.0  # what a scale factor that is unknown can be
 
 
+def _state(how: Combine, chances: Sequence[Any]) -> Any:
+    """Of one leg. For "asymmetric": the chances of nothing, only low legs, one high leg, firing."""
+    if how != "asymmetric":
+        return chances[0]
+    high, low = chances
+    return 1 - low, low - high, high, 0.0
+
+
+def _joined(how: Combine, a: Any, b: Any) -> Any:
+    """The state of two independent sets of legs, or None for no legs. A 0 stays exact."""
+    if a is None or b is None:
+        return b if a is None else a
+    if how != "asymmetric":
+        return a * b if how == "all" else a + (1 - a) * b
+    (none, low, high, fired), (b_none, b_low, b_high, b_fired) = a, b
+    fired = fired + (1 - fired) * b_fired + high * (b_low + b_high) + low * b_high
+    return (
+        none * b_none,
+        low * (b_none + b_low) + none * b_low,
+        high * b_none + none * b_high,
+        fired,
+    )
+
+
+def _firing(how: Combine, state: Any) -> Any:
+    if state is None:
+        return float(how == "all")
+    return state[-1] + 0 * state[1] if how == "asymmetric" else state  # a lone leg's NaN stays
+
+
 def combined(how: Combine, legs: Sequence[Sequence[Array]]) -> Any:
     """Of independent particles. For "asymmetric" each has its chances for the high and low leg."""
-    chances: list[Any] = [leg[0] for leg in legs]
-    if how == "all":
-        return reduce(mul, chances or [1.0])
-    if how == "any":
-        return reduce(lambda fired, own: fired + (1 - fired) * own, chances or [0.0])
-    fired, only_low, one_high, none = np.array([0, 0, 0, 1.0])  # sums of products leave a 0 exact
-    for high, low in legs:
-        fired = fired + one_high * low + only_low * high
-        one_high = one_high * (1 - low) + none * high
-        none, only_low = none * (1 - low), only_low * (1 - high) + none * (low - high)
-    return fired
+    return _firing(how, reduce(partial(_joined, how), (_state(how, leg) for leg in legs), None))
+
+
+def _with_each_raised(how: Combine, legs: Sequence[Sequence[Array]]) -> Iterator[Array]:
+    """`combined`, with one chance after the other higher by 1."""
+    states, join = [_state(how, leg) for leg in legs], partial(_joined, how)
+    before = accumulate(states[:-1], join)
+    after = [*accumulate(states[:0:-1], join)][::-1]
+    for leg, others in zip(legs, map(join, chain([None], before), [*after, None]), strict=True):
+        for i in range(len(leg)):
+            raised = _state(how, [*leg[:i], leg[i] + 1, *leg[i + 1 :]])
+            yield _firing(how, join(others, raised))
 
 
 class Leaf(NamedTuple):
@@ -66,9 +98,9 @@ class Term:
             top = scale / np.where((below > 0) & (own >= 0), below, np.inf)
             scales = [top, -top * self.value]
         for side, part, factor in zip(self.sides, self.parts, scales, strict=True):
-            for i in (i for leg in side for i in leg):
-                raised = [*self.values[:i], self.values[i] + 1, *self.values[i + 1 :]]
-                yield i, (self._combined(side, raised) - part) * factor
+            each = _with_each_raised(self.how, [[self.values[i] for i in leg] for leg in side])
+            for i, raised in zip(chain(*side), each, strict=True):
+                yield i, (raised - part) * factor
 
 
 def _ratio(own: Array, below: Array) -> Array:
@@ -90,6 +122,7 @@ class Weighed:
     leaves: list[Leaf]
     terms: list[Term]
     ceiling: float
+    is_lookup: bool  # whether each is simply the value of one map at one place
 
     @cached_property
     def value(self) -> Array:

@@ -1,7 +1,7 @@
 """Which maps make a weight, and how they combine for several particles."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -158,16 +158,17 @@ class Weighting:
             raise InputError("each factor must `combine` the collection, or none")
         return columns.counts is not None and each == {True}
 
-    def weigh(self, values: Callable[[Quantity], Array], slots: Array | None) -> Weighed:
-        """`slots` has the rows of each event's first, second, ... candidate, or -1."""
+    def weigh(self, columns: Columns, slots: Sequence[Array | slice], size: int) -> Weighed:
+        """`slots` has the rows of the first, second, ... candidate of the events that have one."""
         leaves: list[Leaf] = []
 
         def added(leg: Leg, how: Combine) -> Iterator[list[int]]:
-            found = [own.at([*map(values, leg.variables)]) for own in leg.maps]
-            for rows in [None] if slots is None else slots:
-                taken = (own if rows is None else own.taken(rows, how == "all") for own in found)
-                leaves.extend(map(Leaf, leg.maps, taken))
-                yield list(range(len(leaves) - len(found), len(leaves)))
+            for rows in slots:
+                values = [columns.values(name)[rows] for name in leg.variables]
+                leaves.extend(
+                    Leaf(own, own.at(values).padded(size, how == "all")) for own in leg.maps
+                )
+                yield list(range(len(leaves) - len(leg.maps), len(leaves)))
 
         def term_of(factor: Factor) -> Term:
             how = factor.combine or "all"
@@ -175,7 +176,8 @@ class Weighting:
             return Term(how, sides, [leaf.points.value for leaf in leaves])
 
         terms = [*map(term_of, self.factors)]
-        return Weighed(leaves, terms, 1 if self.is_efficiency else MAX_FACTOR)
+        is_lookup = len(leaves) == 1 and not self.over_lists(columns)
+        return Weighed(leaves, terms, 1 if self.is_efficiency else MAX_FACTOR, is_lookup)
 
 
 def _is_factor(entry: object) -> bool:

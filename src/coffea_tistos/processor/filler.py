@@ -4,7 +4,7 @@
 job, so the command line's threads do without.
 """
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -21,7 +21,7 @@ from ..counts.filling import Filling, empty_counts
 from ..counts.placing import place, unknown_flags
 from ..inputs import lazy
 from ..inputs.chunks import Chunk
-from ..inputs.data_files import identity_of
+from ..inputs.data_files import identity_of, input_of
 from ..inputs.wide_trees import fast_zlib
 from ..paths import is_remote
 from ..settings import Events, Flags
@@ -32,7 +32,8 @@ CHECKED = "tistos_checked"  # in a chunk's metadata
 _SELECTION, _WEIGHT = "the selection", "the weight "
 Resolved = Mapping[str, Flags]
 Variations = Mapping[str, Column]
-Work = Callable[[bool, Branches, Variations, Column], object]
+Work = Callable[[bool, Branches, Variations, Column], Filled]
+Origins = Sequence[lazy.Partition]
 
 
 class EachVariation(Mapping[str, Column]):
@@ -63,7 +64,9 @@ class Filler:
             self._flags[key] = {n: own.flags(names) for n, own in self.recipes.items()}
         return self._flags[key]
 
-    def fill(self, events: Events, weights: Variations, selection: Column) -> Filled:
+    def fill(
+        self, events: Events, weights: Variations, selection: Column, origins: Origins = ()
+    ) -> Filled:
         """For a dask-awkward array, each of the counts is a `dask.delayed`."""
         if hasattr(selection, "require"):  # coffea's PackedSelection
             selection = selection.all(*selection.names)
@@ -73,13 +76,14 @@ class Filler:
         if not lazy.is_lazy(events):
             return work(_is_checked(events), branches, weights, selection)
         needed = _needed(self.recipes, flags, branches), _hints(self.recipes, flags, branches)
-        total = _summed(work, *needed, weights, selection)
+        total = _summed(work, *needed, weights, selection, origins)
         return {(name, own): total[name, own] for name in self.recipes for own in weights}
 
     def process(self, events: Events) -> dict[str, Any]:
         """``{dataset: {name: counts}}``, but apply_to_fileset adds the dataset's name itself."""
         if (is_lazy := lazy.is_lazy(events)) or len(events):
-            filled = self.fill(events, {NOMINAL: None}, None)
+            origins = lazy.partitions_of(events) if is_lazy else ()
+            filled = self.fill(events, {NOMINAL: None}, None, origins)
             counts = {name: filled[name, NOMINAL] for name in self.recipes}
         else:
             counts = {name: empty_counts(recipe) for name, recipe in self.recipes.items()}
@@ -169,20 +173,30 @@ def _summed(
     hints: dict[str, Column],
     weights: Variations,
     selection: Column,
+    origins: Origins,
 ) -> Any:
     """A `dask.delayed` of the sum of the work on each partition."""
     from dask.delayed import delayed
 
     given = {_WEIGHT + name: own for name, own in weights.items()} | {_SELECTION: selection}
     columns = found | {name: own for name, own in given.items() if own is not None}
-    each = delayed(partial(_on_partition, work, [*weights]), traverse=False)
     first, *others = lazy.zipped(columns).to_delayed()
     if hints.keys() - columns.keys() and lazy.EVERYTHING not in columns:
         first, *_ = lazy.zipped(hints | columns).to_delayed()
-    return lazy.summed([each(True, first), *(each(False, partition) for partition in others)])
+    each, parts = (
+        delayed(partial(_on_partition, work, [*weights]), traverse=False),
+        [first, *others],
+    )
+    return lazy.summed(each(not i, own, *origins[i : i + 1]) for i, own in enumerate(parts))
 
 
-def _on_partition(work: Work, varied: list[str], check: bool, part: Column) -> object:
+def _on_partition(
+    work: Work, varied: list[str], check: bool, part: Column, origin: lazy.Partition | None = None
+) -> Filled:
     columns = {name: part[name] for name in part.fields}
     weights = {name: columns.get(_WEIGHT + name) for name in varied}
-    return work(check, lazy.branches_of(part), weights, columns.get(_SELECTION))
+    filled = work(check, lazy.branches_of(part), weights, columns.get(_SELECTION))
+    if origin and len(part):  # a partition that could not be read is empty
+        for counts in filled.values():
+            counts.ledger.record(*input_of(origin, len(part)))
+    return filled

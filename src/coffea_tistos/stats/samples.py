@@ -13,7 +13,7 @@ from .hashes import distinct, quick_hash
 from .levels import level_finder
 from .reduction import out_of_fold_scores
 
-MAX_CELLS = 4096
+MAX_CELLS, MIN_IN_CELL = 4096, 20
 MAX_IN_CELLS, MAX_DIMENSIONS = 2, 500
 MIN_DISTINCT = 50
 RARE = 1e-4  # a share of clones that changes nothing
@@ -64,18 +64,29 @@ def _without_clones(samples: list[tuple[Array, Array]]) -> list[tuple[Array, Arr
     """Equal rows are one candidate, unless the samples share rows too, as discrete values do."""
     hashes = [quick_hash([*values.T]) for values, _ in samples]
     ordered = [*map(np.sort, hashes)]
-    repeats = [own[1:][own[1:] == own[:-1]] for own in ordered]
-    if all(len(own) <= RARE * len(whole) for own, whole in zip(repeats, ordered, strict=True)):
+    if all(np.count_nonzero(own[1:] == own[:-1]) <= RARE * len(own) for own in ordered):
         return samples
-    each, repeated = [*map(distinct, ordered)], sum(len(distinct(own)) for own in repeats)
-    shared = sum(map(len, each)) - len(distinct(np.concatenate(each)))
-    if min(map(len, each)) < MIN_DISTINCT or repeated <= 20 * shared:
+    each, sizes = zip(*map(_runs, ordered), strict=True)
+    # A value that alone would outweigh all others is a spike, such as 999 for "missing".
+    spikes = [n**2 > np.median(n) * n.sum() for n in sizes]
+    repeated = sum(np.count_nonzero((n > 1) & ~own) for n, own in zip(sizes, spikes, strict=True))
+    if not repeated or min(map(len, each)) < MIN_DISTINCT:
         return samples
-    groups = (np.unique(own, return_index=True, return_inverse=True) for own in hashes)
-    return [
-        (v[first], np.bincount(which, w))
-        for (v, w), (_, first, which) in zip(samples, groups, strict=True)
-    ]
+    if repeated <= 20 * (sum(map(len, each)) - len(distinct(np.concatenate(each)))):
+        return samples
+    return [*map(_merged, samples, hashes, spikes)]
+
+
+def _runs(ordered: Array) -> tuple[Array, Array]:
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    return ordered[starts], np.diff(starts, append=len(ordered))
+
+
+def _merged(sample: tuple[Array, Array], hashes: Array, is_spike: Array) -> tuple[Array, Array]:
+    (values, weights), (_, first, which) = sample, np.unique(hashes, True, True)
+    alone, kept = np.flatnonzero(is_spike[which]), ~is_spike
+    sums = np.bincount(which, weights)[kept]
+    return values[np.append(first[kept], alone)], np.append(sums, weights[alone])
 
 
 def in_cells(given: list[Sample], bounds: Array | None) -> tuple[Array, Array]:
@@ -93,10 +104,11 @@ def in_cells(given: list[Sample], bounds: Array | None) -> tuple[Array, Array]:
     if samples[0][0].shape[1] > max(MAX_IN_CELLS, len(samples) - 1):
         scores = np.split(_scores(samples), np.cumsum([len(w) for _, w in samples]))
         samples = [(own, w) for own, (_, w) in zip(scores, samples, strict=False)]
-    effective = min(effective_size(w.sum(), w @ w) for _, w in samples)
+    effective = min(effective_size(float(w.sum()), float(w @ w)) for _, w in samples)
     dimensions = samples[0][0].shape[1]
-    wanted = min(2 * effective ** (dimensions / (dimensions + 2)), effective / 20, MAX_CELLS)
-    cuts = _cuts(samples, max(round(wanted ** (1 / dimensions)), 2))
+    most = min(effective / MIN_IN_CELL, MAX_CELLS)
+    wanted = min(2 * effective ** (dimensions / (dimensions + 2)), most)
+    cuts = _cuts(samples, max(round(wanted ** (1 / dimensions)), 2), most)
     sums = np.zeros((2, len(samples), cuts[-1].table.max() + 1))
     for i, (values, weights) in enumerate(samples):
         for rows in (slice(start, start + ENOUGH) for start in range(0, len(weights), ENOUGH)):
@@ -127,14 +139,15 @@ class _Cut(NamedTuple):
         return self.table.take(self.level(column) + cells * self.table.shape[1])
 
 
-def _cuts(samples: list[tuple[Array, Array]], splits: int) -> list[_Cut]:
+def _cuts(samples: list[tuple[Array, Array]], splits: int, most: float) -> list[_Cut]:
     rng = np.random.default_rng(0)
     chosen = [rng.integers(len(w), size=ENOUGH) if len(w) > ENOUGH else ... for _, w in samples]
     some = [(v[rows], abs(w[rows])) for (v, w), rows in zip(samples, chosen, strict=True)]
     share = np.concatenate([w / (w.sum() or 1) for _, w in some])
     cuts, cells, n_cells = list[_Cut](), np.zeros(len(share), int), 1
-    for column in np.concatenate([v for v, _ in some]).T:
-        cell, start = _starts(cells, column, share, splits)
+    for done, column in enumerate(columns := np.concatenate([v for v, _ in some]).T, 1):
+        enough = share.sum() / most * splits ** (len(columns) - done)
+        cell, start = _starts(cells, column, share, splits, enough)
         edges, level = np.unique(start, return_inverse=True)
         is_new = np.zeros((n_cells, len(edges) + 2), bool)
         is_new[:, [0, -1]] = is_new[cell, level + 1] = True
@@ -143,16 +156,20 @@ def _cuts(samples: list[tuple[Array, Array]], splits: int) -> list[_Cut]:
     return cuts
 
 
-def _starts(cells: Array, column: Array, share: Array, splits: int) -> tuple[Array, Array]:
-    """The cells, and the values at which their further parts begin. These are equally full."""
+def _starts(
+    cells: Array, column: Array, share: Array, splits: int, enough: float
+) -> tuple[Array, Array]:
+    """The cells, and the values at which their further parts begin.
+
+    The parts are equally full, but a repeated value with `enough` of a share is one by itself.
+    """
     values, rank = np.unique(column, return_inverse=True)
-    keys, key_of = np.unique(cells * len(values) + rank, return_inverse=True)
-    cell, rank = np.divmod(keys, len(values))
-    part = rank
-    if len(values) > 2 * splits:
-        totals = np.bincount(cell, content := np.bincount(key_of, share))
-        middle = content.cumsum() - content / 2 - (totals.cumsum() - totals)[cell]
-        part = (splits * middle / np.where(totals > 0, totals, 1)[cell]).astype(int)
-        part = part.clip(0, splits - 1)
-    is_start = (np.diff(cell) == 0) & (np.diff(part) != 0) & ~np.isnan(values[rank[1:]])
+    keys, key_of, sizes = np.unique(cells * len(values) + rank, False, True, True)
+    (cell, rank), content = np.divmod(keys, len(values)), np.bincount(key_of, share)
+    totals = np.bincount(cell, content)
+    middle = content.cumsum() - content / 2 - (totals.cumsum() - totals)[cell]
+    part = (splits * middle / np.where(totals > 0, totals, 1)[cell]).astype(int).clip(0, splits - 1)
+    is_alone = (len(values) <= 2 * splits) | ((content >= enough) & (sizes >= MIN_IN_CELL))
+    is_start = (np.diff(part) != 0) | is_alone[1:] | is_alone[:-1]
+    is_start &= (np.diff(cell) == 0) & ~np.isnan(values[rank[1:]])
     return cell[1:][is_start], values[rank[1:][is_start]]
