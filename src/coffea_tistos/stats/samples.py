@@ -63,29 +63,27 @@ def _aligned(samples: list[Sample]) -> list[tuple[Array, Array]]:
 def _without_clones(samples: list[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
     """Equal rows are one candidate, unless the samples share rows too, as discrete values do."""
     hashes = [quick_hash([*values.T]) for values, _ in samples]
-    ordered = [*map(np.sort, hashes)]
-    if all(np.count_nonzero(own[1:] == own[:-1]) <= RARE * len(own) for own in ordered):
+    limit = np.uint64((2**64 - 1) // (min(map(len, hashes)) // ENOUGH or 1))  # enough to judge by
+    each, sizes = zip(
+        *(np.unique(own[own <= limit], return_counts=True) for own in hashes), strict=True
+    )
+    if min(map(len, each)) < MIN_DISTINCT:
         return samples
-    each, sizes = zip(*map(_runs, ordered), strict=True)
-    # A value that alone would outweigh all others is a spike, such as 999 for "missing".
-    spikes = [n**2 > np.median(n) * n.sum() for n in sizes]
-    repeated = sum(np.count_nonzero((n > 1) & ~own) for n, own in zip(sizes, spikes, strict=True))
-    if not repeated or min(map(len, each)) < MIN_DISTINCT:
-        return samples
-    if repeated <= 20 * (sum(map(len, each)) - len(distinct(np.concatenate(each)))):
-        return samples
-    return [*map(_merged, samples, hashes, spikes)]
+    repeated = [np.count_nonzero((own > 1) & ~_is_spike(own)) for own in sizes]
+    shared = sum(map(len, each)) - len(distinct(np.concatenate(each)))
+    is_rare = all(n <= RARE * len(own) for n, own in zip(repeated, each, strict=True))
+    return samples if is_rare or sum(repeated) <= 20 * shared else [*map(_merged, samples, hashes)]
 
 
-def _runs(ordered: Array) -> tuple[Array, Array]:
-    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-    return ordered[starts], np.diff(starts, append=len(ordered))
+def _is_spike(sizes: Array) -> Array:
+    """A value that alone would outweigh all others, such as 999 for "missing", is no clone."""
+    return sizes**2 > np.median(sizes) * sizes.sum()
 
 
-def _merged(sample: tuple[Array, Array], hashes: Array, is_spike: Array) -> tuple[Array, Array]:
-    (values, weights), (_, first, which) = sample, np.unique(hashes, True, True)
-    alone, kept = np.flatnonzero(is_spike[which]), ~is_spike
-    sums = np.bincount(which, weights)[kept]
+def _merged(sample: tuple[Array, Array], hashes: Array) -> tuple[Array, Array]:
+    (values, weights), (_, first, which, sizes) = sample, np.unique(hashes, True, True, True)
+    kept = ~_is_spike(sizes)
+    alone, sums = np.flatnonzero(~kept[which]), np.bincount(which, weights)[kept]
     return values[np.append(first[kept], alone)], np.append(sums, weights[alone])
 
 
