@@ -1,26 +1,26 @@
-"""One sideband job as a whole process: through each interface, and from a server."""
+"""One sideband job through each interface, and from a server."""
 
 import asyncio
+import contextlib
+import io
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import TISTOS, Bench, row, timed
+from harness import TISTOS, Bench, best_time, row, timed
+from runner_job import INTERFACES, counted
 
 import coffea_tistos as ct
+from coffea_tistos import cli
 
 JOB = Path(__file__).with_name("runner_job.py")
 LATENCY = 0.02
 
 
 def processes(bench):
-    for module in ("coffea_tistos.measurement", "coffea_tistos.measurement, coffea.processor"):
-        row(
-            f"import {module}",
-            f"{timed(sys.executable, '-c', f'import {module}', repeats=5).seconds:.2f} s",
-        )
-    for sample in ("1 M", "20 M in 8 files", "2 M in 40 wide files"):
+    for sample in ("0.1 M", "1 M", "20 M in 8 files", "2 M in 40 wide files"):
         paths, output = bench.toy_sample(sample), bench.folder / "ours.json"
         base = timed(
             TISTOS, "sideband", *bench.flags("sideband", paths), "--output", output, repeats=5
@@ -30,7 +30,7 @@ def processes(bench):
         cells.append(
             f"with --processes 2 {timed(TISTOS, 'sideband', *flags, repeats=5).seconds:.2f} s"
         )
-        for name in ("Runner", "embedded", "dask-awkward"):
+        for name in INTERFACES:
             run = timed(sys.executable, JOB, name, *paths, repeats=5)
             np.testing.assert_allclose(
                 float(run.output.split()[-1]), ct.Result.load(output).tos.total.value
@@ -38,6 +38,18 @@ def processes(bench):
             cells.append(f"{name} {run.seconds:.2f} s ({run.seconds / base.seconds:.1f}x)")
         alone = timed(sys.executable, JOB, "only reading", *paths, repeats=2)
         row(sample, *cells, f"a Runner that only reads {alone.seconds:.2f} s")
+
+
+def warm(bench):
+    paths = bench.toy_sample("20 M in 8 files")
+    flags = *bench.flags("sideband", paths), "--output", bench.folder / "ours.json"
+    ways = {"command line": lambda: cli.main(["sideband", *map(str, flags)])}
+    ways |= {name: partial(counted, name, paths) for name in INTERFACES}
+    with contextlib.redirect_stdout(io.StringIO()):
+        rounds = [[best_time(way, 1) for way in ways.values()] for _ in range(7)]
+    best = np.min(rounds, axis=0)
+    cells = (f"{name} {s:.2f} s ({s / best[0]:.1f}x)" for name, s in zip(ways, best, strict=True))
+    row("20 M in a warm process", *cells)
 
 
 def serve(folder):
@@ -76,6 +88,6 @@ def remote(bench):
 
 if __name__ == "__main__":
     bench = Bench(__doc__)
-    for part in (processes, remote):
+    for part in (processes, warm, remote):
         if bench.wants(part.__name__):
             part(bench)

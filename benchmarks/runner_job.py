@@ -9,6 +9,7 @@ import coffea_tistos as ct
 from coffea_tistos import toys
 
 MEASUREMENT = ct.Measurement(trigger=toys.TRIGGER, axes=toys.AXES, background=toys.SIDEBANDS)
+INTERFACES = "Runner", "embedded", "dask-awkward"
 UNUSED = "nPVs", "isSignal", f"B_{toys.OTHER_LINE}Decision_TOS"
 BRANCHES = [name for name in toys.Toy().generate(1) if name not in UNUSED]
 
@@ -37,15 +38,15 @@ def embedded(events):
     return {"data": MEASUREMENT.fill(events)}
 
 
+def counted(interface, paths):
+    own = ct.EfficiencyProcessor(MEASUREMENT)
+    ways = (under_runner, own), (under_runner, embedded), (on_dask, MEASUREMENT.fill)
+    run, work = ways[INTERFACES.index(interface)]
+    return MEASUREMENT.estimate(run(work, paths, uproot_options=own.uproot_options))
+
+
 if __name__ == "__main__":
-    own, (interface, *files) = ct.EfficiencyProcessor(MEASUREMENT), sys.argv[1:]
-    if interface == "only reading":
-        under_runner(only_touching, files)
+    if sys.argv[1] in INTERFACES:
+        print(counted(sys.argv[1], sys.argv[2:]).tos.total.value)
     else:
-        run, work = {
-            "Runner": (under_runner, own),
-            "embedded": (under_runner, embedded),
-            "dask-awkward": (on_dask, MEASUREMENT.fill),
-        }[interface]
-        counts = run(work, files, uproot_options=own.uproot_options)
-        print(MEASUREMENT.estimate(counts).tos.total.value)
+        under_runner(only_touching, sys.argv[2:])
