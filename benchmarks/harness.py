@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -27,25 +27,34 @@ class Run:
 
 
 def timed(*command, repeats=1, cwd=None):
-    """The best time of some runs, and the peak memory of the process and its children.
+    return in_turns([command], repeats, cwd)[0]
 
-    Watching the memory takes from the two cores, so only the first run does.
+
+def in_turns(commands, repeats, cwd=None):
+    """The best time of each, and the peak memory of its process and that one's children.
+
+    Taking turns, they all meet the machine's slow spells. Watching the memory takes from the two
+    cores, so only the first round does.
     """
-    runs = []
-    for _ in range(repeats):
-        with tempfile.TemporaryFile("w+") as log:
-            start, peak = time.perf_counter(), 0
-            process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, cwd=cwd)
-            while not runs and process.poll() is None:
-                peak = max(peak, resident(psutil.Process(process.pid)))
-                time.sleep(0.05)
-            process.wait()
-            seconds = time.perf_counter() - start
-            log.seek(0)
-            runs.append(Run(seconds, peak / 1e9, log.read()))
-        if process.returncode:
-            raise SystemExit(f"{command[:3]} failed:\n{runs[-1].output[-2000:]}")
-    return Run(min(run.seconds for run in runs), runs[0].gigabytes, runs[0].output)
+    rounds = [[once(own, cwd, watched=not i) for own in commands] for i in range(repeats)]
+    each = zip(*rounds, strict=True)
+    return [replace(runs[0], seconds=min(run.seconds for run in runs)) for runs in each]
+
+
+def once(command, cwd, *, watched):
+    with tempfile.TemporaryFile("w+") as log:
+        start, peak = time.perf_counter(), 0
+        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, cwd=cwd)
+        while watched and process.poll() is None:
+            peak = max(peak, resident(psutil.Process(process.pid)))
+            time.sleep(0.05)
+        process.wait()
+        seconds = time.perf_counter() - start
+        log.seek(0)
+        run = Run(seconds, peak / 1e9, log.read())
+    if process.returncode:
+        raise SystemExit(f"{command[:3]} failed:\n{run.output[-2000:]}")
+    return run
 
 
 def resident(process):
@@ -56,12 +65,12 @@ def resident(process):
 
 
 def best_time(work, repeats=3):
-    def once():
+    def seconds():
         start = time.perf_counter()
         work()
         return time.perf_counter() - start
 
-    return min(once() for _ in range(repeats))
+    return min(seconds() for _ in range(repeats))
 
 
 class Bench:

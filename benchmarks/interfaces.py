@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import TISTOS, Bench, best_time, row, timed
+from harness import TISTOS, Bench, best_time, in_turns, row
 from runner_job import INTERFACES, counted
 
 import coffea_tistos as ct
@@ -22,22 +22,18 @@ LATENCY = 0.02
 def processes(bench):
     for sample in ("0.1 M", "1 M", "20 M in 8 files", "2 M in 40 wide files"):
         paths, output = bench.toy_sample(sample), bench.folder / "ours.json"
-        base = timed(
-            TISTOS, "sideband", *bench.flags("sideband", paths), "--output", output, repeats=5
-        )
+        command = TISTOS, "sideband", *bench.flags("sideband", paths), "--output", output
+        jobs = [(sys.executable, JOB, name, *paths) for name in INTERFACES]
+        base, *runs = in_turns([command, *jobs], 8)
         cells = [f"command line {base.seconds:.2f} s"]
-        flags = *bench.flags("sideband", paths), "--processes", 2, "--output", output
-        cells.append(
-            f"with --processes 2 {timed(TISTOS, 'sideband', *flags, repeats=5).seconds:.2f} s"
-        )
-        for name in INTERFACES:
-            run = timed(sys.executable, JOB, name, *paths, repeats=5)
+        for name, run in zip(INTERFACES, runs, strict=True):
             np.testing.assert_allclose(
                 float(run.output.split()[-1]), ct.Result.load(output).tos.total.value
             )
-            cells.append(f"{name} {run.seconds:.2f} s ({run.seconds / base.seconds:.1f}x)")
-        alone = timed(sys.executable, JOB, "only reading", *paths, repeats=2)
-        row(sample, *cells, f"a Runner that only reads {alone.seconds:.2f} s")
+            cells.append(f"{name} {run.seconds:.2f} s ({run.seconds / base.seconds:.2f}x)")
+        others = [(*command, "--processes", 2), (sys.executable, JOB, "only reading", *paths)]
+        pooled, alone = (f"{run.seconds:.2f} s" for run in in_turns(others, 3))
+        row(sample, *cells, f"--processes 2 {pooled}", f"a Runner that only reads {alone}")
 
 
 def warm(bench):
@@ -73,16 +69,19 @@ def serve(folder):
 
 
 def remote(bench):
-    url, output = serve(bench.folder), bench.folder / "ours.json"
+    url, outputs = (
+        serve(bench.folder),
+        [bench.folder / name for name in ("ours.json", "served.json")],
+    )
     for name in ("1 M", "20 M in 8 files", "2 M in 40 wide files"):
-        paths, found = bench.toy_sample(name), []
-        for own in (paths, [f"{url}/{path.relative_to(bench.folder)}" for path in paths]):
-            run = timed(
-                TISTOS, "sideband", *bench.flags("sideband", own), "--output", output, repeats=3
-            )
-            found.append((run.seconds, ct.Result.load(output).tos.total.value))
-        (local, first), (served, second) = found
-        np.testing.assert_allclose(first, second)
+        paths = bench.toy_sample(name)
+        places = paths, [f"{url}/{path.relative_to(bench.folder)}" for path in paths]
+        commands = [
+            (TISTOS, "sideband", *bench.flags("sideband", own), "--output", output)
+            for own, output in zip(places, outputs, strict=True)
+        ]
+        local, served = (run.seconds for run in in_turns(commands, 6))
+        np.testing.assert_allclose(*(ct.Result.load(own).tos.total.value for own in outputs))
         row(name, f"local {local:.2f} s", f"served {served:.2f} s ({served / local:.1f}x)")
 
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from harness import TISTOS, Bench, best_time, row, timed
+from harness import TISTOS, Bench, best_time, in_turns, row, timed
 from peer_probes import ETA_EDGES, PT_EDGES
 
 import coffea_tistos as ct
@@ -33,13 +33,13 @@ def nanoaod(bench, n_files=4):
 
 def electron_pairs(bench):
     paths = nanoaod(bench)
-    own = timed(sys.executable, PEER.with_name("pairs_job.py"), *paths, repeats=5)
-    row("Electron pairs of 2 M events", f"{own.seconds:.2f} s")
     peers = {"RDataFrame": bench.peer("python", PEER, "rdataframe")}
     if folder := bench.options.egamma:
         peers["egamma-tnp"] = "env", f"PYTHONPATH={folder}", sys.executable, PEER, "egamma"
-    for name, command in peers.items():
-        peer = timed(*command, *paths, repeats=3)
+    commands = (sys.executable, PEER.with_name("pairs_job.py")), *peers.values()
+    own, *runs = in_turns([(*command, *paths) for command in commands], 8)
+    row("Electron pairs of 2 M events", f"{own.seconds:.2f} s")
+    for name, peer in zip(peers, runs, strict=True):
         np.testing.assert_allclose(printed(peer), printed(own), rtol=1e-3)
         row(name, f"{peer.seconds:.2f} s", f"{peer.seconds / own.seconds:.1f}x")
 

@@ -4,7 +4,7 @@ import json
 import sys
 
 import numpy as np
-from harness import SAMPLES, TISTOS, Bench, row, timed
+from harness import SAMPLES, TISTOS, Bench, in_turns, row, timed
 
 from coffea_tistos import Result
 
@@ -18,10 +18,11 @@ def against_triggercalib(bench, name, method):
         bench.folder / "peer.root",
     )
     flags = bench.flags(method, paths)
-    own = timed(TISTOS, method, *flags, "--output", ours, repeats=4)
+    job = TISTOS, method, *flags, "--output", ours
     if method == "sideband":
-        peer = timed(*bench.peer_script("sideband", bench.folder, theirs, *paths), repeats=4)
+        own, peer = in_turns([job, bench.peer_script("sideband", bench.folder, theirs, *paths)], 6)
     else:
+        own = timed(*job, repeats=4)
         command = bench.peer(PEER_COMMANDS[method], *flags, "--output", theirs, "--min-entries", 0)
         runs = [timed(*command, "--threads", threads, cwd=bench.folder) for threads in (1, 2)]
         peer = min(runs, key=lambda run: run.seconds)
