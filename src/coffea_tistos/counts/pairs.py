@@ -43,11 +43,8 @@ class PairColumns(Columns):
         self.sides, self.collections = pairs, pairs.collections
         tags, probes = (self._lengths(own) for own in self.collections.values())
         event = np.arange(self.n_events).repeat(tags)
-        tag, probe = with_each(event, probes)
         is_one = self.collections["probe"] == pairs.collection
-        if is_one:
-            rows = np.flatnonzero(tag != probe)
-            tag, probe = tag.take(rows), probe.take(rows)
+        tag, probe = with_each(event, probes, others=is_one)
         self.counts, self.event = tags * (probes - is_one), event.take(tag)
         self.index, self.size = {"tag": tag, "probe": probe}, len(tag)
 

@@ -24,6 +24,8 @@ from ..settings import Range
 _KEY, _END_OF_KEY = struct.Struct(">ihiIh"), struct.Struct(">iiB")
 _USUAL = {"entry_start", "entry_stop", "decompression_executor", "interpretation_executor"}
 _BLOCK_HEADER, _ONE_BLOCK = 9, 2**24 - 1
+# Once glibc has freed so large a block, it keeps memory for the next chunk and spares its faults.
+np.empty(33_000_000, np.uint8)
 
 
 class Baskets:

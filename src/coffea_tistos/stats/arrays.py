@@ -56,12 +56,17 @@ def finite_edges(edges: Array) -> Array:
     return np.nan_to_num(edges, neginf=ends[0], posinf=ends[1])
 
 
-def with_each(event: Array, lengths: Array) -> tuple[Array, Array]:
-    """Every row of `event` with each object of that event, as positions in the two."""
-    n = lengths.take(event)
+def with_each(event: Array, lengths: Array, *, others: bool = False) -> tuple[Array, Array]:
+    """Every row of `event` with each object of that event, as positions in the two.
+
+    With `others` the rows are those objects, and none goes with itself.
+    """
+    n = lengths.take(event) - others
     first = np.arange(len(event)).repeat(n)
-    second = (lengths.cumsum().take(event) - n.cumsum()).take(first)
+    second = ((lengths.cumsum() - others).take(event) - n.cumsum()).take(first)
     second += np.arange(len(first))
+    if others:
+        second += second >= first
     return first, second
 
 
