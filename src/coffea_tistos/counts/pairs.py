@@ -138,10 +138,12 @@ class PairColumns(Columns):
         rows = np.flatnonzero(suitable)
         event = np.arange(self.n_events).repeat(self._lengths(others)).take(rows)
         other, own = with_each(event, self._lengths(collection))
-        gaps = (
-            self._flat(collection, x).take(own) - self._flat(others, x).take(rows).take(other)
-            for x in ("eta", "phi")
+        eta, phi = (
+            (self._flat(collection, x), self._flat(others, x).take(rows)) for x in ("eta", "phi")
         )
+        near = np.flatnonzero(abs(gap := eta[0].take(own) - eta[1].take(other)) < match.delta_r)
+        own, other = own.take(near), other.take(near)
+        gaps = gap.take(near), phi[0].take(own) - phi[1].take(other)
         matched = np.zeros(len(self._flat(collection, "pt")), bool)
         matched[own.take(np.flatnonzero(_distance(*gaps) < match.delta_r))] = True
         return matched

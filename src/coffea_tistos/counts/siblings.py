@@ -25,23 +25,22 @@ class Siblings:
     def of(
         cls, event: Array, slot: Array, cell: Array, weight: Array, mass_bins: int
     ) -> "Siblings":
-        bins, mass = np.divmod(slot.astype(int), mass_bins)
-        place, group = bins * len(CELLS) + cell, mass * MASS_GROUPS // mass_bins
-        # One row for each event, mass group and place, so that a huge event stays cheap.
         event = _numbered(event)
-        rows = np.flatnonzero(np.bincount(event)[event] > 1)
-        if not len(rows):
+        if not len(rows := np.flatnonzero(np.bincount(event).take(event) > 1)):
             return cls()
-        n_places = int(place.max()) + 1
-        keys = (event[rows] * MASS_GROUPS + group[rows]) * n_places + place[rows]
-        keys, index = _distinct(keys)
-        sums, squares = (np.bincount(index, weight[rows] ** n) for n in (1, 2))
-        owner, place = np.divmod(keys, n_places)
-        owner = _numbered(owner)
+        event, slot, cell, weight = (own.take(rows) for own in (event, slot, cell, weight))
+        bins = slot // mass_bins
+        group = (slot - bins * mass_bins) * MASS_GROUPS // mass_bins
+        place = bins * len(CELLS) + cell
+        # One row for each event, mass group and place, so that a huge event stays cheap.
+        bits = int(place.max()).bit_length()
+        keys, index = _distinct((event * MASS_GROUPS + group) << bits | place)
+        sums, squares = (np.bincount(index, own) for own in (weight, weight * weight))
+        owner, place = _numbered(keys >> bits), keys & ((1 << bits) - 1)
         first, second = with_each(owner, np.bincount(owner))
-        products = sums[first] * sums[second] - squares[first] * (first == second)
-        found, index = _distinct(place[first] * n_places + place[second])
-        return cls(np.column_stack(np.divmod(found, n_places)), np.bincount(index, products))
+        products = sums.take(first) * sums.take(second) - squares.take(first) * (first == second)
+        found, index = _distinct(place.take(first) << bits | place.take(second))
+        return cls(np.column_stack(np.divmod(found, 1 << bits)), np.bincount(index, products))
 
     def __add__(self, other: "Siblings") -> "Siblings":
         places, sums = [self.places, other.places], [self.sums, other.sums]
@@ -60,7 +59,9 @@ class Siblings:
 def _numbered(keys: Array) -> Array:
     """0, 1, ... for the distinct keys, which often are in order already."""
     if (keys[1:] >= keys[:-1]).all():
-        return np.append(0, (keys[1:] != keys[:-1]).cumsum())
+        numbers = np.zeros(len(keys), int)
+        np.not_equal(keys[1:], keys[:-1], out=numbers[1:])
+        return numbers.cumsum(out=numbers)
     return np.unique(keys, return_inverse=True)[1]
 
 
@@ -68,10 +69,12 @@ def _distinct(keys: Array) -> tuple[Array, Array]:
     """As `np.unique` with its inverse, but quicker for few values or for nearly sorted ones."""
     if keys.max() < 4 * len(keys):
         is_used = np.bincount(keys) > 0
-        return np.flatnonzero(is_used), (is_used.cumsum() - 1)[keys]
+        return np.flatnonzero(is_used), (is_used.cumsum() - 1).take(keys)
     order, index = np.argsort(keys, kind="stable"), np.empty(len(keys), int)
-    index[order] = numbers = _numbered(ordered := keys[order])
-    return ordered[np.flatnonzero(np.diff(numbers, prepend=-1))], index
+    index[order] = numbers = _numbered(ordered := keys.take(order))
+    found = np.empty(numbers[-1] + 1, keys.dtype)
+    found[numbers] = ordered
+    return found, index
 
 
 def _summed(places: Array, sums: Array) -> tuple[Array, Array]:

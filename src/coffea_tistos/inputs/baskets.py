@@ -20,6 +20,7 @@ import uproot
 from ..counts import Column
 from ..paths import is_remote
 from ..settings import Range
+from ..stats import Array
 
 _KEY, _END_OF_KEY = struct.Struct(">ihiIh"), struct.Struct(">iiB")
 _USUAL = {"entry_start", "entry_stop", "decompression_executor", "interpretation_executor"}
@@ -56,42 +57,51 @@ class Baskets:
                 file.seek(start)
                 yield file.read(stop - start)
 
-    def read(self) -> Column:
+    def read(self, like: Column = None) -> Column:
+        """`like` has the same entries of a branch with the same counter, and lends its offsets."""
         stored = list(self._stored())
+        is_whole = (self.start, self.stop) == (self.offsets[0], self.offsets[-1])
         try:
-            return self._joined(stored)
+            return self._joined(
+                stored, like.layout.offsets if is_whole and like is not None else None
+            )
         except (ImportError, MemoryError):
             raise
         except Exception:  # each codec fails in its own way
             raise ValueError(f"the branch {self.branch.name} is damaged or cut short") from None
 
-    def _joined(self, stored: list[Any]) -> Column:
+    def _joined(self, stored: list[Any], lent: Any) -> Column:
         """Each basket goes to its place while it is still in the processor's cache."""
         dtype, entries = self.kind.from_dtype, [own - self.offsets[0] for own in self.offsets]
         baskets = [*map(_Basket, stored, np.diff(entries).tolist())]
         before = [*accumulate((own.size // dtype.itemsize for own in baskets), initial=0)]
         if not self.is_jagged and before != entries:
             raise ValueError("wrong length")
+        is_lent = lent is not None and lent.data[entries].tolist() == before
         values = np.empty(before[-1], self.kind.to_dtype)
-        ends = np.empty(entries[-1] + 1 if self.is_jagged else 0, np.int64)
+        ends = np.empty(entries[-1] + 1 if self.is_jagged and not is_lent else 0, np.int64)
         for basket, (low, high), (i, j) in zip(
             baskets, pairwise(before), pairwise(entries), strict=True
         ):
             values[low:high] = np.frombuffer(content := basket.unpacked(), dtype, high - low)
-            if self.is_jagged:  # the offsets count bytes, from the start of the key
+            if len(ends):  # the offsets count bytes, from the start of the key
                 offsets = np.frombuffer(content, ">i4", j - i, basket.size + 4)
                 np.add(offsets, np.int64(low * dtype.itemsize - basket.key), out=ends[i:j])
         first, last = self.start - self.offsets[0], self.stop - self.offsets[0]
-        if not self.is_jagged:
-            return values[first:last]
+        if not len(ends):
+            return _lists(lent, values) if is_lent else values[first:last]
         ends[-1] = values.nbytes
         ends = ends[first : last + 1]
         ends >>= dtype.itemsize.bit_length() - 1
         if (ends[1:] < ends[:-1]).any() or ends[0] < 0:
             raise ValueError("offsets out of order")
-        content = ak.contents.NumpyArray(values[ends[0] : ends[-1]])
+        values = values[ends[0] : ends[-1]]
         ends -= ends[0]
-        return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(ends), content))
+        return _lists(ak.index.Index64(ends), values)
+
+
+def _lists(offsets: Any, values: Array) -> Column:
+    return ak.Array(ak.contents.ListOffsetArray(offsets, ak.contents.NumpyArray(values)))
 
 
 def request(each: Iterable[Baskets]) -> None:

@@ -123,6 +123,7 @@ class _TTree(_InRootFile):
         }
         super().__init__(path, file, name, [*stored, *self.aliases], data)
         self._requested: dict[tuple[str, int, int], Baskets] = {}
+        self._last_read: dict[str, tuple[Range, Column]] = {}  # of each collection
         self.index = getattr(data.member("fTreeIndex", none_if_missing=True), "expressions", ())
 
     def digest(self, *, whole: bool) -> str:
@@ -176,6 +177,11 @@ class _TTree(_InRootFile):
                 return _evaluated(formula, found, stop - start)
         branch = self.branches[name]
         baskets = self._requested.pop((name, start, stop), None) or Baskets(branch, start, stop)
+        if baskets.is_plain and baskets.is_jagged and (counter := self.counter_of(name)):
+            entries, like = self._last_read.get(counter, (None, None))
+            found = baskets.read(like if entries == (start, stop) else None)
+            self._last_read[counter] = (start, stop), found
+            return found
         if baskets.is_plain:
             return baskets.read()
         kind = branch.interpretation
