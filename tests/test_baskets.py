@@ -8,6 +8,8 @@ from hypothesis import given, strategies as st
 
 import coffea_tistos as ct
 from coffea_tistos.inputs.baskets import Baskets
+from coffea_tistos.inputs.opening import open_tree
+from coffea_tistos.settings import Source
 
 CODECS = {
     "none": None,
@@ -89,3 +91,14 @@ def test_damage_is_named(tmp_path, codec):
     path.write_bytes(content[:500])
     with pytest.raises(ct.InputError, match="it is truncated"):
         measurement.read(path)
+
+
+def test_branches_that_share_a_counter_equal_uproots(shared):
+    path = str(shared / "data/nanoaod/egamma_DYto2E.root")
+    with open_tree(Source(path, "Events")) as tree, uproot.open(path) as file:
+        for start, stop in ((0, 1000), (0, 400), (400, 1000)):
+            for name in file["Events"].keys(filter_name=["Electron_*", "TrigObj_*"]):
+                expected = file["Events"][name].array(entry_start=start, entry_stop=stop)
+                assert ak.array_equal(
+                    tree.read(name, start, stop), expected, equal_nan=True, check_parameters=False
+                )

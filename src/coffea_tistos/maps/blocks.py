@@ -85,10 +85,8 @@ class Blocks:
 
     def summed(self, compute: Compute = lambda _: {}) -> tuple[Sums, dict[str, Column]]:
         """The sums, and in the same pass what is `computed`."""
-        selected, (_, varied) = (
-            self.selector.select(self.columns),
-            errors.variations(self.weighting),
-        )
+        _, varied = errors.variations(self.weighting)
+        selected = self.selector.select(self.columns)
         weights, kept, sums = selected.weights, selected.kept, list[Sums]()
         if self._members is not None:
             weights, kept = map(self._members.of_first, (weights, kept))

@@ -183,11 +183,9 @@ def _summed(
     first, *others = lazy.zipped(columns).to_delayed()
     if hints.keys() - columns.keys() and lazy.EVERYTHING not in columns:
         first, *_ = lazy.zipped(hints | columns).to_delayed()
-    each, parts = (
-        delayed(partial(_on_partition, work, [*weights]), traverse=False),
-        [first, *others],
-    )
-    return lazy.summed(each(not i, own, *origins[i : i + 1]) for i, own in enumerate(parts))
+    each = delayed(partial(_on_partition, work, [*weights]), traverse=False)
+    parts = enumerate([first, *others])
+    return lazy.summed(each(not i, own, *origins[i : i + 1]) for i, own in parts)
 
 
 def _on_partition(
