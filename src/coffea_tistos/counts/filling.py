@@ -49,10 +49,10 @@ class Filling:
                 np.count_nonzero(columns.fired(holds) & kept)
             )
         marks = _marks(recipe, columns, flags, kept) if recipe.adjust_for else None
-        if check and (flags.hints.expressions or flags.upstream):
-            ledger.evidence = _evidence(recipe, columns, flags, placed, marks)
-        ledger.adjustment = recipe.adjustment.summary if recipe.adjustment else {}
         self.found = found = entries_of(recipe, columns, flags, placed, marks)
+        if check and (flags.hints.expressions or flags.upstream):
+            ledger.evidence = _evidence(recipe, columns, flags, kept, found)
+        ledger.adjustment = recipe.adjustment.summary if recipe.adjustment else {}
         self.grouped, self.shape = self._grouped(found), [*map(len, recipe.all_axes)]
         offsets, self.n_strata = placed.offsets(len(found.cells)), 2 ** len(_earlier(recipe, flags))
         if recipe.event_id:
@@ -203,14 +203,13 @@ def signal_weights(recipe: Recipe, mass: Array, weights: Array) -> Array:
 
 
 def _evidence(
-    recipe: Recipe, columns: Columns, flags: Flags, placed: Placed, marks: Marks | None
+    recipe: Recipe, columns: Columns, flags: Flags, kept: Array, found: Entries
 ) -> evidence.Evidence:
-    rows = np.flatnonzero(np.logical_or(*flags_of(columns, flags, placed.selected.kept)))
+    rows = np.flatnonzero(np.logical_or(*flags_of(columns, flags, kept)))
     rows = rows[:: len(rows) // evidence.MAX_CANDIDATES + 1]
     mass = columns.values(recipe.mass.name)[rows] if recipe.mass else rows
-    weight = placed.selected.weight
-    weights = signal_weights(recipe, mass, np.ones(len(rows)) if weight is None else weight[rows])
-    bins = (placed.slot[rows] // recipe.mass_bins).astype(np.intp)
-    if marks:  # compare candidates that the models take for alike
-        bins = (30 * marks.chance_of_tos[rows]).astype(int)
+    weights = signal_weights(recipe, mass, found.weights(rows))
+    bins = (found.slot[rows] // recipe.mass_bins).astype(np.intp)
+    if found.marks:  # compare candidates that the models take for alike
+        bins = (30 * found.marks.chance_of_tos[rows]).astype(int)
     return evidence.gather(columns, flags, evidence.Part(rows, bins, weights))

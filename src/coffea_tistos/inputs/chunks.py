@@ -16,7 +16,7 @@ from . import lazy
 from .data_files import File
 from .filesets import as_datasets
 from .friends import OpenFriend, Rows, open_with_friends
-from .survey import survey
+from .survey import Mapper, survey
 from .tree import Keep, Tree
 from .wide_trees import fast_zlib
 
@@ -159,10 +159,17 @@ def scan(source: Dataset | Events, selector: Selector) -> Generator[Columns]:
         yield selector.view(Branches(source))
         return
     wanted = Wanted.by([selector])
-    files = [file for file in survey(source, wanted).files if file.steps]
-    check_branches(selector, files)
-    for file in files:
+    for file in checked_files(source, selector, wanted):
         yield from scan_file(file, file.steps, wanted, source, selector)
+
+
+def checked_files(
+    dataset: Dataset, selector: Selector, keep: Keep, mapper: Mapper = map
+) -> list[File]:
+    """Those with entries to read. Each has what the selector needs."""
+    files = [file for file in survey(dataset, keep, mapper=mapper).files if file.steps]
+    check_branches(selector, files)
+    return files
 
 
 def scan_file(

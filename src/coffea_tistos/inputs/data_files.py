@@ -22,7 +22,6 @@ from .tree import Keep
 
 STEP_VALUES = 20_000_000
 MIN_STEP, MAX_STEP = 20_000, 400_000
-_identities: dict[object, str] = {}
 
 
 class Friend(NamedTuple):
@@ -135,12 +134,18 @@ def identity_of(path: str, tree: str, uuid: str, opened: object) -> str:
     try:
         source = Source(absolute(path), tree)
         stamp = "" if is_remote(path) else os.stat(source.path).st_ctime_ns  # noqa: PTH116
-        if (key := (source, uuid, stamp)) not in _identities:
+        if not (known := _identity_slot(source, uuid, stamp)):
             with open_tree(source, lambda _: False, opened=opened) as own:
-                _identities[key] = own.identity()
+                known.append(own.identity())
     except (InputError, OSError):
         return uuid if uuid.strip("0-") else public(path)
-    return _identities[key]
+    return known[0]
+
+
+@lru_cache(maxsize=1024)
+def _identity_slot(source: Source, *version: object) -> list[str]:
+    """Empty at first. The open file that fills it can be no part of the key."""
+    return []
 
 
 def input_of(part: Partition, entries: int) -> tuple[str, Input]:

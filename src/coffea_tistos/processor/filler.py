@@ -195,6 +195,7 @@ def _on_partition(
     weights = {name: columns.get(_WEIGHT + name) for name in varied}
     filled = work(check, lazy.branches_of(part), weights, columns.get(_SELECTION))
     if origin and len(part):  # a partition that could not be read is empty
+        read = input_of(origin, len(part))
         for counts in filled.values():
-            counts.ledger.record(*input_of(origin, len(part)))
+            counts.ledger.record(*read)
     return filled

@@ -7,8 +7,7 @@ import numpy as np
 
 from ..counts import Branches, Column, Columns, Selector
 from ..inputs import lazy
-from ..inputs.chunks import Wanted, check_branches, scan, scan_file
-from ..inputs.survey import survey
+from ..inputs.chunks import Wanted, checked_files, scan, scan_file
 from ..inputs.wide_trees import fast_zlib
 from ..settings import Dataset, Events
 from .execution import Threads
@@ -27,8 +26,7 @@ def each_chunk(
         yield from map(fast_zlib()(compute), scan(source, selector))
         return
     wanted, workers = Wanted.by([selector]), Threads(threads)
-    files = [file for file in survey(source, wanted, mapper=workers.map).files if file.steps]
-    check_branches(selector, files)
+    files = checked_files(source, selector, wanted, workers.map)
     tasks = [Task(file, (step,)) for file in files for step in file.steps]
 
     def work(task: Task) -> list[T]:
